@@ -1,0 +1,26 @@
+"""Write a file so that readers see all of it or none of it."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden scratch path beside `path`, which replaces `path` if the block succeeds."""
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        yield scratch
+        # A full disk may show only here, and a power cut must not leave an empty file under the real name.
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomic(path: Path, content: bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)

@@ -1,0 +1,1 @@
+"""Disk to `Run` and back: the writer, the readers, column roles and pictures."""

@@ -1,0 +1,1 @@
+"""Thin trainers that write a run and stop. Installs as `evalkit.trainers`."""
