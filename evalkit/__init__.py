@@ -14,7 +14,16 @@ if TYPE_CHECKING:
     from evalkit.runs.writer import RunWriter
 
 __version__ = "0.1.0"
-__all__ = ["Comparison", "Evaluation", "InputError", "MetricLogger", "RunWriter", "check", "compare", "evaluate"]
+__all__ = [
+    "Comparison",
+    "Evaluation",
+    "InputError",
+    "MetricLogger",
+    "RunWriter",
+    "check",
+    "compare",
+    "evaluate",
+]
 
 # Python started in a checkout finds this folder first; templates and trainers are in the installed one.
 __path__ = extend_path(__path__, __name__)

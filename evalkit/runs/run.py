@@ -1,0 +1,105 @@
+"""A run in memory: what every reader produces and every analysis takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from evalkit.runs.blocks import Matrix
+    from evalkit.runs.pictures import Pictures
+
+Task = Literal["classification", "regression"]
+ScoreKind = Literal["probs", "logits", "ranking"]
+
+TRAINING_SPLITS = ("train", "training")
+VALIDATION_SPLITS = ("val", "valid", "validation", "dev")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The labelled rows of one split, at least one, in the order of the file."""
+
+    split: str | None
+    target: np.ndarray  # int32 positions in `Run.classes`, or finite float64 for regression
+    predicted: np.ndarray | None = None  # like `target`; None when the scores decide
+    confidence: np.ndarray | None = None  # of the prediction, 0..1, in the input's own precision
+    scores: Matrix | None = None  # a column a class; one binary score becomes (1 - p, p) or (0, z)
+    ids: pa.ChunkedArray | None = None  # distinct integers or strings, without absolute paths
+    pictures: Pictures | None = None
+    text: pa.ChunkedArray | None = None  # the model's input, when it is text
+    embeddings: Matrix | None = None
+    metadata: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)  # numbers, booleans or strings
+    positions: np.ndarray | None = None  # each row's place in its split, once rows were left out
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def is_training(self) -> bool:
+        return (self.split or "").lower() in TRAINING_SPLITS
+
+    def names(self, rows: np.ndarray) -> list[str]:
+        """How these rows are shown: by id, or else by position in the split."""
+        if self.ids is not None:
+            return [str(value) for value in self.ids.take(rows).to_pylist()]
+        return [str(row) for row in (rows if self.positions is None else self.positions[rows]).tolist()]
+
+    def subset(self, rows: np.ndarray) -> Rows:
+        """The rows at these ascending, distinct positions, under the names that they have now."""
+        return replace(
+            self,
+            target=self.target[rows],
+            predicted=None if self.predicted is None else self.predicted[rows],
+            confidence=None if self.confidence is None else self.confidence[rows],
+            scores=None if self.scores is None else self.scores.subset(rows),
+            ids=None if self.ids is None else self.ids.take(rows),
+            pictures=None if self.pictures is None else self.pictures.subset(rows),
+            text=None if self.text is None else self.text.take(rows),
+            embeddings=None if self.embeddings is None else self.embeddings.subset(rows),
+            metadata={name: column.take(rows) for name, column in self.metadata.items()},
+            positions=rows if self.positions is None else self.positions[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A split known without predictions, usually the training set."""
+
+    split: str
+    target: np.ndarray  # as in `Rows`
+    ids: pa.ChunkedArray | None = None
+    hashes: np.ndarray | None = None  # a fingerprint a row
+
+
+@dataclass(frozen=True)
+class Run:
+    """Everything that was read: the split to report on, and what is known around it."""
+
+    name: str
+    task: Task
+    classes: tuple[str, ...]  # distinct, in score-column order; empty for regression
+    rows: Rows
+    others: tuple[Rows, ...] = ()  # the remaining splits, never pooled with `rows`
+    references: tuple[Reference, ...] = ()
+    score_kind: ScoreKind | None = None  # when declared; otherwise the analysis decides from the values
+    score_columns: tuple[str, ...] = ()  # where the scores came from, for messages: one name, or one a class
+    positive: int | None = None  # with two classes, the positive one, when it is known
+    threshold: float | None = None  # the cut that turned one binary score into `predicted`, in its units
+    about: Mapping[str, Any] = field(default_factory=dict)  # run.json
+    card: Mapping[str, Any] = field(default_factory=dict)  # card.yaml
+    history: Mapping[str, np.ndarray] = field(default_factory=dict)  # float columns, `epoch` among them
+    source: str = ""  # the file's name, without its folder
+    roles: str = ""  # one line: which column played which role
+    notes: tuple[str, ...] = ()  # what a reader of the report must know, as sentences
+    complete: bool = True  # False when the writer was stopped before it closed
+
+    @property
+    def validation(self) -> Rows | None:
+        """A validation split other than the one being reported."""
+        return next((rows for rows in self.others if (rows.split or "").lower() in VALIDATION_SPLITS), None)
