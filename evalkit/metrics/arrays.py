@@ -1,0 +1,63 @@
+"""Whatever array a user holds, as NumPy. Neither torch nor pandas is imported to do it."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from evalkit.errors import InputError
+
+
+def is_tensor(x: object) -> bool:
+    """Whether `x` is a torch tensor. It cannot be one unless torch is loaded already."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(x, torch.Tensor)
+
+
+def to_numpy(x: Any) -> np.ndarray:
+    """`x` as a NumPy array in main memory. It may share memory with `x`: copy whatever you keep.
+
+    Takes scalars, lists, pandas and Arrow objects, SciPy's sparse arrays, tensors on any device, and
+    anything with ``__array__`` or ``__dlpack__``. Floats that NumPy lacks, such as bfloat16, become
+    float32. A list that holds text becomes an object array, so that a number among it stays a number.
+    """
+    if type(x) is np.ndarray and x.dtype.kind != "V":
+        return x
+    if is_tensor(x):
+        return _from_tensor(x)
+    if isinstance(x, list | tuple | Iterator):
+        return _from_list(list(x) if isinstance(x, Iterator) else x)
+    if hasattr(x, "toarray"):
+        return x.toarray()
+    if hasattr(x, "__cuda_array_interface__") and hasattr(x, "get"):  # CuPy refuses an implicit copy
+        return x.get()
+    if hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
+        return np.from_dlpack(x)
+    if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+        raise InputError("Got a masked array with masked entries. Drop those rows, or fill them in.")
+    array = np.asarray(x)
+    return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
+
+
+def _from_tensor(tensor: Any) -> np.ndarray:
+    try:
+        return tensor.numpy()
+    except (TypeError, RuntimeError):  # on a device, in a graph, sparse, or of a type that NumPy lacks
+        tensor = tensor.detach().cpu().to_dense()
+    lacking = str(tensor.dtype).startswith(("torch.bfloat", "torch.float8"))
+    return (tensor.float() if lacking else tensor).numpy(force=True)
+
+
+def _from_list(items: list | tuple) -> np.ndarray:
+    if items and isinstance(items[0], str):
+        return np.array(items, dtype=object)
+    if items and is_tensor(items[0]):
+        items = [to_numpy(item) for item in items]
+    try:
+        array = np.asarray(items)
+    except ValueError as error:
+        raise InputError(
+            "Expected rows of one length, got a ragged list. Pad the rows, or log them one at a time."
+        ) from error
+    return np.array(items, dtype=object) if array.dtype.kind in "US" else array

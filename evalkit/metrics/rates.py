@@ -1,0 +1,230 @@
+"""Rates read off confusion counts, with their 95% intervals. docs/methods/intervals.md has the reasoning.
+
+Wherever it appears, `ignored` is the position of a class that no row has as its truth and that stays out of
+the averages. Predicting it is still an error.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from evalkit.errors import InputError
+from evalkit.metrics.counts import Cells
+from evalkit.metrics.intervals import Estimate, wilson
+
+Arrays = dict[str, np.ndarray]
+_BLOCK = 1 << 14  # cells left out at a time, which bounds the jackknife's memory
+
+
+class Confused(NamedTuple):
+    """Pairs of class positions, worst first, as arrays of one length."""
+
+    true: np.ndarray
+    predicted: np.ndarray
+    count: np.ndarray  # type: ignore[assignment]
+    rate: np.ndarray
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray, undefined: float = np.nan) -> np.ndarray:
+    """`top / bottom`, and `undefined` where `bottom` is 0."""
+    out = np.full(np.broadcast(top, bottom).shape, undefined)
+    return np.divide(top, bottom, out=out, where=bottom != 0)
+
+
+def averages(
+    hits: np.ndarray, support: np.ndarray, predicted: np.ndarray, ignored: int | None = None
+) -> Arrays:
+    """Every overall figure from a matrix's diagonal, row sums and column sums: (..., K) in, (...) out.
+
+    Macro averages run over the classes found in truth or predictions, counting undefined as 0. Balanced
+    accuracy runs over those found in truth. A figure that is itself 0/0 is NaN.
+    """
+    scored = np.arange(hits.shape[-1]) != ignored
+    return _combine({name: term.sum(axis=-1) for name, term in _terms(hits, support, predicted, scored)})
+
+
+def _terms(
+    hits: np.ndarray, support: np.ndarray, predicted: np.ndarray, scored: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
+    """What each class adds to the sums that `_combine` needs."""
+    hits, support, predicted = (np.asarray(margin, float) for margin in (hits, support, predicted))
+    yield from {"hits": hits, "n": support, "claimed": predicted * scored}.items()
+    yield "found", (support + predicted > 0) * scored * 1.0
+    yield "in_truth", (support > 0) * 1.0
+    yield "in_predictions", (predicted > 0) * 1.0
+    yield "recall", ratio(hits, support, 0.0)
+    yield "iou", ratio(hits, support + predicted - hits, 0.0)
+    for name, rate in (
+        ("precision", ratio(hits, predicted, 0.0)),
+        ("f1", ratio(2 * hits, support + predicted, 0.0)),
+    ):
+        yield name, rate
+        yield f"weighted_{name}", rate * support
+    yield "chance", support * predicted
+    yield "support_squared", support**2
+    yield "predicted_squared", predicted**2
+
+
+def _combine(sums: Arrays) -> Arrays:
+    n, hits = sums["n"], sums["hits"]
+    accuracy = ratio(hits, n)
+    agreement = hits * n - sums["chance"]
+    # With weights, rounding leaves a spread a little off 0 where only one class occurs; the counts decide.
+    varied = (sums["in_truth"] > 1) & (sums["in_predictions"] > 1)
+    spread = np.abs((n**2 - sums["support_squared"]) * (n**2 - sums["predicted_squared"])) * varied
+    return {
+        "accuracy": accuracy,
+        "balanced_accuracy": ratio(sums["recall"], sums["in_truth"]),
+        **{
+            f"macro_{name}": ratio(sums[name], sums["found"]) for name in ("precision", "recall", "f1", "iou")
+        },
+        "micro_precision": ratio(hits, sums["claimed"]),
+        "micro_recall": accuracy,
+        "micro_f1": ratio(2 * hits, n + sums["claimed"]),
+        "weighted_precision": ratio(sums["weighted_precision"], n),
+        "weighted_recall": accuracy,
+        "weighted_f1": ratio(sums["weighted_f1"], n),
+        "mcc": np.clip(ratio(agreement, np.sqrt(spread)), -1, 1),
+        "kappa": np.clip(ratio(agreement, n**2 - sums["chance"]), -1, 1),
+    }
+
+
+def overall(cells: Cells, ignored: int | None = None) -> dict[str, Estimate]:
+    """Each figure of `averages` with its interval. Bounds are NaN where there is no sound interval."""
+    values = {name: float(value) for name, value in averages(*cells.margins, ignored).items()}
+    if not len(cells.count):
+        return {name: Estimate(value) for name, value in values.items()}
+    variances = _jackknife(cells, ignored, values)
+    _, support, predicted = cells.margins
+    size = cells.n**2 / cells.squared.sum()
+    chance = float((support / cells.n) @ (predicted / cells.n))
+    estimates = {}
+    for name, value in values.items():
+        if name in ("mcc", "kappa"):
+            estimates[name] = _beyond_chance(value, variances[name], size, chance)
+        else:
+            estimates[name] = _share(value, variances[name], size)
+    return estimates
+
+
+def _share(value: float, variance: float, most: float) -> Estimate:
+    """Wilson's interval for as many trials as would give this variance, but no more than `most`."""
+    spread = value * (1 - value)
+    size = spread / variance if 0 < spread < most * variance else most
+    low, high = wilson(value, size)
+    return Estimate(value, float(low), float(high))
+
+
+def _beyond_chance(value: float, variance: float, size: float, chance: float) -> Estimate:
+    """The interval of kappa or MCC, found on the scale of accuracy: 0 lies at `chance` there."""
+    room = 1 - chance
+    share, variance = chance + room * value, variance * room**2
+    if np.isclose(value, 1, rtol=0, atol=1e-12):
+        share, variance = 1.0, 0.0
+    elif variance > 1e-24 and share > 0:
+        size = share * (1 - share) / variance
+    else:
+        return Estimate(value)
+    low, high = ((float(bound) - chance) / room for bound in wilson(share, size))
+    return Estimate(value, min(max(low, -1.0), value), max(min(high, 1.0), value))
+
+
+def _jackknife(cells: Cells, ignored: int | None, values: dict[str, float]) -> dict[str, float]:
+    """Each average's variance, from how it moves when one row is left out (Tukey 1958).
+
+    The rows of a cell are alike, and leaving one out touches two classes, so this costs O(cells).
+    """
+    terms = dict(_terms(*cells.margins, np.arange(cells.k) != ignored))
+    totals = {name: term.sum() for name, term in terms.items()}
+    weight = cells.squared / cells.count  # a cell acts as `rows` rows of this weight
+    rows = cells.count / weight
+    moments = {name: np.zeros(2) for name in values}
+    for start in range(0, len(rows), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        true, predicted = cells.true[block], cells.predicted[block]
+        right = true == predicted
+        lost = weight[block]
+        as_true = _terms_without(cells, true, (lost * right, lost, lost * right), ignored)
+        as_predicted = _terms_without(cells, predicted, (0 * lost, 0 * lost, lost), ignored)
+        sums = {
+            name: total
+            + (as_true[name] - terms[name][true])
+            + (as_predicted[name] - terms[name][predicted]) * ~right
+            for (name, total) in totals.items()
+        }
+        for name, value in _combine(sums).items():
+            shift = np.nan_to_num(value - values[name])
+            moments[name] += (rows[block] * shift).sum(), (rows[block] * shift**2).sum()
+    n = rows.sum()
+    return {name: (second - first**2 / n) * (n - 1) / n for name, (first, second) in moments.items()}
+
+
+def _terms_without(
+    cells: Cells, classes: np.ndarray, lost: tuple[np.ndarray, ...], ignored: int | None
+) -> Arrays:
+    """The terms of `classes` once their three margins have `lost` a row."""
+    rest = [margin[classes] - amount for margin, amount in zip(cells.margins, lost, strict=True)]
+    # Taking away a class's only weight must leave exactly nothing.
+    hits, support, predicted = (
+        left * (left > 1e-9 * amount) for left, amount in zip(rest, lost, strict=True)
+    )
+    return dict(_terms(hits, support, predicted, classes != ignored))
+
+
+def per_class(
+    cells: Cells, ignored: int | None = None
+) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """(value, low, high), each (k,), for precision, recall, f1, class_accuracy, specificity and iou.
+
+    0/0 is NaN, and so is everything about the ignored class. Class accuracy is one against the rest.
+    """
+    shares, squares = _shares(*cells.margins), _shares(*cells.margins_of(cells.squared))
+    rates = {}
+    for name, (part, whole) in shares.items():
+        value = np.where(np.arange(cells.k) != ignored, np.clip(ratio(part, whole), 0, 1), np.nan)
+        size = whole * ratio(whole, squares[name][1])  # Kish's effective size; `whole` itself if unweighted
+        rates[name] = (value, *wilson(value, size))
+    # F1 is 2J / (1 + J) for the IoU J, a plain proportion, so J's bounds carry over.
+    hits, support, predicted = cells.margins
+    iou, low, high = rates["iou"]
+    f1 = np.where(np.isnan(iou), np.nan, ratio(2 * hits, support + predicted))
+    rates["f1"] = (f1, np.minimum(2 * low / (1 + low), f1), np.maximum(2 * high / (1 + high), f1))
+    return {
+        name: rates[name] for name in ("precision", "recall", "f1", "class_accuracy", "specificity", "iou")
+    }
+
+
+def _shares(
+    hits: np.ndarray, support: np.ndarray, predicted: np.ndarray
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    n = np.full_like(support, support.sum())
+    missed, false_alarms = support - hits, predicted - hits
+    return {
+        "precision": (hits, predicted),
+        "recall": (hits, support),
+        "class_accuracy": (n - missed - false_alarms, n),
+        "specificity": (n - support - false_alarms, n - support),
+        "iou": (hits, support + false_alarms),
+    }
+
+
+def confused(cells: Cells, n: int | None = 10, by: str = "count", directed: bool = True) -> Confused:
+    """The `n` worst pairs of classes (all for None), `by` "count" or "rate".
+
+    The rate is the count's share of the true class's rows. Undirected, both ways are summed under the lower
+    position, and the share is of both classes' rows. Ties go by true and then predicted position.
+    """
+    if by not in ("count", "rate"):
+        raise InputError(f"by must be 'count' or 'rate', got {by!r}.")
+    if n is not None and n < 0:
+        raise InputError(f"n must be 0 or more, or None for every pair, got {n}.")
+    wrong = cells.true != cells.predicted
+    true, predicted, count = cells.true[wrong], cells.predicted[wrong], cells.count[wrong]
+    support = cells.margins[1]
+    if not directed:
+        pairs = Cells.summed(cells.k, np.minimum(true, predicted), np.maximum(true, predicted), count)
+        true, predicted, count = pairs.true, pairs.predicted, pairs.count
+    rate = count / (support[true] if directed else support[true] + support[predicted])
+    worst = np.argsort(-(count if by == "count" else rate), kind="stable")[:n]
+    return Confused(true[worst], predicted[worst], count[worst], rate[worst])
