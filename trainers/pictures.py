@@ -1,0 +1,126 @@
+"""Turn a user's picture into what a model was trained on: its size, polarity and scale."""
+
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import Image, ImageFilter, ImageOps
+
+from evalkit import InputError
+
+from .data import Preprocessing
+
+DETAIL = 8  # shapes are fitted at this many times the model's size, so that strokes can be measured
+UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
+
+
+def open_picture(source: Path | IO[bytes], name: str) -> Image.Image:
+    """An upright 8-bit RGB picture, with white behind anything transparent."""
+    try:
+        with Image.open(source) as stored:
+            stored.draft(
+                None, (448, 448)
+            )  # a large JPEG decodes several times faster at a fraction of its size
+            picture = ImageOps.exif_transpose(stored)
+    except UNREADABLE as error:
+        raise unreadable(name, error) from error
+    if picture.mode.startswith("I"):  # Pillow would clip 16-bit values, not scale them
+        picture = Image.fromarray(np.rint(np.asarray(picture).clip(0, 65535) / 257).astype(np.uint8))
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture.convert("RGB")
+
+
+def unreadable(name: str, error: Exception) -> InputError:
+    reason = "it has too many pixels" if isinstance(error, Image.DecompressionBombError) else None
+    reason = reason or getattr(error, "strerror", None) or "it is damaged, or not a picture"
+    return InputError(f"Cannot read {name}: {reason.lower()}. Give a PNG, JPEG or similar file.")
+
+
+def prepare(picture: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """The model's uint8 pixels (size, size, channels) for an RGB picture of any size.
+
+    A photograph gives its central square. A shape on a plain ground gets the training pictures'
+    polarity and, unless it has their size already, is cropped, scaled and centred as they were.
+    """
+    size = (preprocessing.size, preprocessing.size)
+    if not preprocessing.ink:
+        return np.asarray(ImageOps.fit(picture, size, Image.Resampling.BICUBIC))
+    ink = _light_on_dark(np.asarray(picture.convert("L")), preprocessing)
+    if ink.shape != size:
+        ink = _fit(ink, preprocessing)
+    pixels = ink if preprocessing.ink == "light" else 255 - ink
+    return np.rint(pixels * (preprocessing.white / 255)).astype(np.uint8)[..., None]
+
+
+def text_drawing(text: str, name: str, preprocessing: Preprocessing) -> np.ndarray:
+    """The pixels of a drawing in which # is ink and . is paper. Spaces and empty lines are ignored."""
+    rows = [row for line in text.splitlines() if (row := "".join(line.split()))]
+    size = preprocessing.size
+    for number, row in enumerate(rows, 1):
+        if len(row) != size or set(row) - set("#."):
+            raise InputError(f"{name}, row {number}: expected {size} of # and ., but found {row[:20]!r}.")
+    if len(rows) != size:
+        raise InputError(f"{name}: expected {size} rows of # and ., but found {len(rows)}.")
+    return (np.array([list(row) for row in rows]) == "#")[..., None] * np.uint8(preprocessing.white)
+
+
+def _border(grey: np.ndarray) -> np.ndarray:
+    return np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+
+
+def _light_on_dark(grey: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    """Take the border for the ground, and leave the training polarity alone unless it plainly differs."""
+    ink = grey if preprocessing.ink == "light" else 255 - grey
+    middle = (int(ink.min()) + int(ink.max())) / 2
+    inked_border = np.mean(_border(ink) > middle)
+    if preprocessing.speckled:
+        # Heavy speckle darkens most of the border too, and leaves no more than a few pixels of paper.
+        reverse = inked_border == 1 and np.count_nonzero(ink < middle) > 2 * preprocessing.size
+    else:
+        reverse = inked_border > 0.7 or ink.min() == ink.max() > 127
+    return 255 - ink if reverse else ink
+
+
+def _fit(ink: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    size, side = preprocessing.size, preprocessing.size * DETAIL
+    ground, strongest = float(np.median(_border(ink))), float(ink.max())
+    if strongest - ground < 16:
+        return np.full((size, size), round(ground), np.uint8)
+    levels = np.clip((np.arange(256) - ground) / (strongest - ground), 0, 1)
+    if preprocessing.stroke:
+        levels = np.clip(3 * levels - 1, 0, 1)  # handwriting is ink or paper; the rest is shadow and grain
+    shape = Image.fromarray(np.rint(255 * levels).astype(np.uint8)[ink])
+    shape = shape.crop(shape.point(lambda value: 255 * (value > 24)).getbbox())
+    shape = _scale(shape, preprocessing.box * DETAIL)
+    if preprocessing.stroke:
+        shape = _scale(_thicken(shape, preprocessing.stroke * DETAIL), preprocessing.box * DETAIL)
+    canvas = Image.new("L", (side, side))
+    canvas.paste(shape, _corner(shape, side, by_mass=bool(preprocessing.stroke)))
+    return np.asarray(canvas.reduce(DETAIL))
+
+
+def _scale(shape: Image.Image, longest: int) -> Image.Image:
+    width, height = (max(1, round(length * longest / max(shape.size))) for length in shape.size)
+    return shape.resize((width, height), Image.Resampling.BILINEAR)
+
+
+def _thicken(shape: Image.Image, width: float) -> Image.Image:
+    """Widen thin strokes to `width`. A long stroke's width is twice its area over its outline."""
+    shape = ImageOps.autocontrast(ImageOps.expand(shape, 1))
+    ink = np.asarray(shape) / 255
+    outline = np.hypot(np.diff(ink, axis=0)[:, 1:], np.diff(ink, axis=1)[1:]).sum()
+    radius = round((width - 2 * ink.sum() / max(outline, 1)) / 2)
+    if radius > 0:
+        shape = ImageOps.expand(shape, radius).filter(ImageFilter.MaxFilter(2 * radius + 1))
+    return shape.crop(shape.getbbox())
+
+
+def _corner(shape: Image.Image, side: int, by_mass: bool) -> tuple[int, int]:
+    """Where to put `shape` so that its middle, or its centre of mass as in MNIST, is the canvas's."""
+    ink = np.asarray(shape, dtype=float) + 1e-9 if by_mass else np.ones(shape.size[::-1])
+    left, top = (
+        round(np.clip(side / 2 - np.average(np.arange(len(mass)) + 0.5, weights=mass), 0, side - len(mass)))
+        for mass in (ink.sum(axis=0), ink.sum(axis=1))
+    )
+    return left, top
