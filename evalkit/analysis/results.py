@@ -23,11 +23,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Finding:
-    code: str  # stable; listed in docs/report.md
+    code: str  # stable; listed in docs/findings.md
     text: str  # one plain sentence, the same in every output
-    section: str  # the evidence: confusions, classes, calibration, suspects, slices, leaks, data, training, regression
+    # The evidence: confusions, classes, calibration, suspects, slices, leaks, data, training or regression.
+    section: str
     true: int | None = None  # with `predicted`, the class or cell that it is about
     predicted: int | None = None
+    shareable: bool = True  # False when it quotes a value of a many-valued column, so the card omits it
 
 
 @dataclass(frozen=True)
@@ -199,7 +201,7 @@ class Gallery:
 
 @dataclass(frozen=True)
 class Mistakes:
-    """Every wrong row, most confident first; for regression, every row, largest error first."""
+    """Every wrong row, most confident first; for regression, the 10,000 largest errors."""
 
     ids: Any  # an Arrow array of strings
     true: np.ndarray

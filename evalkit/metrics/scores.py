@@ -1,0 +1,170 @@
+"""What a block of scores says about each of its rows."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+SMALLEST = 1e-15  # log loss treats any smaller probability as this one, whatever the input's precision
+SLACK = 1e-3  # how far outside 0..1 rounding may push a probability
+SUM_SLACK = 0.01  # and how far from 1 the sum of a row
+
+
+def kind_of(block: np.ndarray) -> str:
+    """`probs`, `ranking` or `logits`, going by these rows alone. See `widest` for a whole run."""
+    if block.min() < -SLACK or block.max() > 1 + SLACK:
+        return "logits"
+    sums = np.einsum("ij->i", _floats(block))
+    return "ranking" if np.abs(sums - 1).max() > SUM_SLACK + 1e-6 else "probs"
+
+
+def widest(kinds: list[str]) -> str:
+    """The kind of a run whose blocks looked like `kinds`."""
+    return max(kinds, key=["probs", "ranking", "logits"].index)
+
+
+def probabilities(block: np.ndarray, kind: str) -> np.ndarray:
+    """(N, K) probabilities in at least single precision. Scores that are not logits stay as they are."""
+    block = _floats(block)
+    if kind != "logits":
+        return block
+    odds = block - block.max(axis=1, keepdims=True)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
+
+
+def logits(block: np.ndarray, kind: str) -> np.ndarray:
+    """(N, K) logits in at least single precision; -inf for a probability of 0."""
+    if kind == "logits":
+        return _floats(block)
+    with np.errstate(divide="ignore"):
+        return np.log(np.maximum(_floats(block), 0))
+
+
+def _floats(block: np.ndarray) -> np.ndarray:
+    return block.astype(np.result_type(block.dtype, np.float32), copy=False)
+
+
+def _without(block: np.ndarray, top: np.ndarray) -> np.ndarray:
+    """A copy with each row's winner at -inf. Short rows reduce far faster when stored by column."""
+    rest = np.array(block, order="F" if block.shape[1] <= 32 else "C")
+    rest[np.arange(len(block)), top] = -np.inf
+    return rest
+
+
+class Softmax:
+    """A block of logits with each row's winner set apart, so that nothing saturates."""
+
+    def __init__(self, block: np.ndarray, top: np.ndarray) -> None:
+        self.block, self.top, self.rows = block, top, np.arange(len(block))
+        self.best = block[self.rows, top]
+        self.others = _without(block, top)
+        self.second = self.others.max(axis=1)
+        self.others -= np.where(np.isfinite(self.second), self.second, 0)[:, None]
+        np.exp(self.others, out=self.others)  # relative to the runner-up; 0 for the winner
+        self.total = self.others.sum(axis=1)
+        self.scale = np.exp(self.second - self.best)
+
+    def log_probability(self, columns: np.ndarray) -> np.ndarray:
+        return self.block[self.rows, columns] - self.best - np.log1p(self.total * self.scale)
+
+    def log_odds(self, columns: np.ndarray | None = None) -> np.ndarray:
+        """z[k] - logsumexp(the others), for every class or for one a row. Both round alike, so ties hold."""
+        if columns is None:
+            odds = self._losers(self.block, self.others)
+            odds[self.rows, self.top] = self._winners()
+            return odds
+        chosen = self.rows, columns
+        odds = self._losers(self.block[chosen][:, None], self.others[chosen][:, None])[:, 0]
+        return np.where(columns == self.top, self._winners(), odds)
+
+    def _winners(self) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return self.best - self.second - np.log(self.total)
+
+    def _losers(self, block: np.ndarray, others: np.ndarray) -> np.ndarray:
+        rivals = self.total[:, None] - others
+        rivals *= self.scale[:, None]
+        rivals += 1
+        np.log(rivals, out=rivals)
+        return np.subtract(block - self.best[:, None], rivals, out=rivals)
+
+
+@dataclass(frozen=True)
+class Keys:
+    """How scores become the numbers that each class is ranked by."""
+
+    kind: str
+    mirror: int | None = None  # two classes that share one score: the column that holds it
+
+    def of(self, block: np.ndarray) -> np.ndarray:
+        block = _floats(block)
+        if self.kind == "logits":
+            return Softmax(block, block.argmax(axis=1)).log_odds()
+        if self.mirror is None:
+            return block
+        # 1 - p rounds small probabilities together; -p keeps them apart.
+        return block[:, [self.mirror]] * np.where(np.arange(2) == self.mirror, 1, -1).astype(block.dtype)
+
+    def own(self, block: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Each row's key for its true class."""
+        if self.kind == "logits":
+            return Softmax(_floats(block), block.argmax(axis=1)).log_odds(target)
+        return self.of(block)[np.arange(len(block)), target]
+
+
+@dataclass(frozen=True)
+class RowScores:
+    """One value a row. The last three need probabilities, so ranking scores have none."""
+
+    top: np.ndarray  # the best-scored class; the lowest wins a tie
+    rank: np.ndarray  # of the true class, from 0, capped at 255
+    margin: np.ndarray  # the best score's lead, as a probability where there is one
+    key: np.ndarray  # what the true class is ranked by
+    confidence: np.ndarray | None = None  # the probability of the prediction
+    log_loss: np.ndarray | None = None
+    brier: np.ndarray | None = None
+
+    @classmethod
+    def join(cls, parts: list["RowScores"]) -> "RowScores":
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        return cls(*(None if column[0] is None else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
+
+
+def score_rows(
+    block: np.ndarray, top: np.ndarray, target: np.ndarray, predicted: np.ndarray, keys: Keys
+) -> RowScores:
+    """Reduce (N, K) scores, whose argmax is `top`, to per-row facts."""
+    given, block, rows = block.dtype, _floats(block), np.arange(len(block))
+    if keys.kind == "logits":
+        softmax = Softmax(block, top)
+        key = softmax.log_odds(target)
+        best = np.exp(softmax.log_probability(top))
+        margin = best * (1 - softmax.scale)
+        confidence = np.exp(softmax.log_probability(predicted))
+        log_true = softmax.log_probability(target)
+        true = np.exp(log_true)
+        squares = best**2 * (1 + softmax.scale**2 * np.einsum("ij,ij->i", softmax.others, softmax.others))
+    else:
+        key = keys.own(block, target)
+        margin = block[rows, top] - _without(block, top).max(axis=1)
+        confidence = block[rows, predicted].clip(0, 1).astype(given if given.kind == "f" else block.dtype)
+        true = block[rows, target]
+        log_true = np.log(true.clip(SMALLEST, 1))
+        squares = np.einsum("ij,ij->i", block, block)
+    common = top.astype(np.int32), _ranks(block, top, target), margin.astype(np.float32), key
+    if keys.kind == "ranking":
+        return RowScores(*common)
+    # With two classes the usual Brier score counts the positive one alone.
+    brier = np.maximum(squares - 2 * true + 1, 0) / (2 if block.shape[1] == 2 else 1)
+    return RowScores(*common, confidence, 0 - np.maximum(log_true, float(np.log(SMALLEST))), brier)
+
+
+def _ranks(block: np.ndarray, top: np.ndarray, target: np.ndarray) -> np.ndarray:
+    ranks = np.zeros(len(block), np.uint8)
+    missed = np.flatnonzero(top != target)
+    scores, target = block[missed], target[missed, None]
+    own = np.take_along_axis(scores, target, axis=1)
+    ahead = (scores > own) | ((scores == own) & (np.arange(block.shape[1]) < target))
+    ranks[missed] = np.minimum(np.count_nonzero(ahead, axis=1), 255)
+    return ranks
