@@ -37,6 +37,17 @@ class Arranged(NamedTuple):
     target: Any
     scored: bool
 
+    @property
+    def rows(self) -> tuple[int, ...]:
+        """The shape (N, ...) of one label a row."""
+        shape = tuple(self.predicted.shape)
+        return shape[:1] + shape[2:] if self.scored else shape
+
+    @property
+    def hot(self) -> bool:
+        """Whether the target has a class axis, and so should be one-hot."""
+        return self.target.ndim > len(self.rows)
+
 
 def arrange(
     predicted: Any, target: Any, one_hot: bool | None = None, threshold: float | None = None
@@ -55,11 +66,12 @@ def arrange(
         predicted = predicted[None]
     elif one_hot and threshold is None and predicted.ndim == target.ndim == 1 and _is_hot(target[None]):
         predicted, target = predicted[None], target[None]
-    if target.ndim > 1 and target.shape[1] == 1 and _is_column(target, predicted):
+    column = target.ndim > 1 and target.shape[1] == 1 and _is_column(target, predicted)
+    if column:
         target = target[:, 0]
 
     if predicted.shape == target.shape:
-        scored = _alike_are_scores(predicted, target, one_hot, threshold)
+        scored = not column and _alike_are_scores(predicted, target, one_hot, threshold)
         if not scored and _is_binary_score(predicted, one_hot, threshold):
             return Arranged(predicted[:, None], target, True)
     elif _without_classes(predicted) == tuple(target.shape):
@@ -136,16 +148,17 @@ def not_hot(rows: Any) -> Any:
 
 
 def _is_hot(rows: np.ndarray) -> bool:
-    return rows.dtype.kind in "biuf" and not not_hot(rows).any()
+    # Label maps nearly always fail on their first row, which saves reading the rest.
+    return rows.dtype.kind in "biuf" and not not_hot(rows[:1]).any() and not not_hot(rows).any()
 
 
-def hot_positions(target: np.ndarray) -> np.ndarray:
-    """The position of the 1 in each of (N, K, ...) one-hot targets: (N, ...)."""
+def hot_positions(target: np.ndarray, keep: np.ndarray | None = None) -> np.ndarray:
+    """The position of the 1 in each of (N, K, ...) one-hot targets: (N, ...). Checks the rows to `keep`."""
     if target.dtype.kind not in "biuf":
         raise InputError(
             f"target has shape {target.shape}, so expected one-hot rows, got {target.dtype} values."
         )
-    bad = not_hot(target)
+    bad = not_hot(target) & (True if keep is None else keep)
     if bad.any():
         raise InputError(
             f"Expected one-hot targets, a single 1 among zeros, but not so in {rows_of(bad)}. "
@@ -189,7 +202,7 @@ def as_labels(values: np.ndarray, what: str) -> np.ndarray | Text:
         return values
     if kind == "f":
         return _whole(values, what)
-    if kind in "UST" or kind == "O":
+    if kind in "USTO":
         return _from_objects(values, what)
     raise InputError(f"Expected integer, boolean or text labels in {what}, got {values.dtype} values.")
 

@@ -1,0 +1,149 @@
+"""A batch in main memory, as a user gives it, turned into checked class positions."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evalkit.errors import InputError
+from evalkit.metrics.classes import Classes, Label
+from evalkit.metrics.labels import Arranged, Text, arrange, as_labels, hot_positions, rows_of, winners
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How to read a batch. `MetricLogger` documents each field."""
+
+    one_hot: bool | None = None
+    threshold: float | None = None
+    ignore_index: Label | None = None
+
+    @classmethod
+    def checked(cls, one_hot: Any, threshold: Any, ignore_index: Any) -> "Rules":
+        """Rules of plain Python values, from whatever a user passed."""
+        if one_hot not in (None, True, False):
+            raise InputError(f"one_hot must be True, False or None, got {one_hot!r}.")
+        if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
+            raise InputError(f"threshold must be a finite number or None, got {threshold!r}.")
+        if threshold is not None and one_hot is not None and not one_hot:
+            raise InputError("threshold is for scores, but one_hot=False says that predicted holds labels.")
+        if not isinstance(ignore_index, Integral | str | None):
+            raise InputError(f"ignore_index must be one label or None, got {ignore_index!r}.")
+        return cls(
+            None if one_hot is None else bool(one_hot),
+            None if threshold is None else float(threshold),
+            int(ignore_index) if isinstance(ignore_index, Integral) else ignore_index and str(ignore_index),
+        )
+
+    def ignored_number(self, classes: Classes) -> int | None:
+        """The integer label to leave out: with named classes, the position of an ignored name."""
+        return classes.find(self.ignore_index) if isinstance(self.ignore_index, str) else self.ignore_index
+
+
+class Batch(NamedTuple):
+    """(N,) positions among `classes`, and positive weights, for the rows that count."""
+
+    classes: Classes
+    target: np.ndarray
+    predicted: np.ndarray
+    weight: np.ndarray | None
+
+
+def read_batch(
+    predicted: np.ndarray, target: np.ndarray, weight: np.ndarray | None, classes: Classes, rules: Rules
+) -> Batch | None:
+    """Check a batch and find its positions; None if no row counts. An error leaves `classes` as they were.
+
+    Rows that are ignored or weigh nothing are dropped, and their scores may be NaN.
+    """
+    if not predicted.size and not target.size:
+        return None
+    batch = arrange(predicted, target, rules.one_hot, rules.threshold)
+    classes = with_columns(classes, batch)
+    weight = None if weight is None else _weights(weight, batch.rows)
+    keep = None if weight is None or weight.all() else weight > 0
+
+    labels: dict[str, np.ndarray | Text] = {}
+    positions = {}
+    if batch.hot:
+        positions["target"] = hot_positions(batch.target, keep)
+        ignored = _equal(positions["target"], classes.find(rules.ignore_index))
+    else:
+        labels["target"] = as_labels(_filled(batch.target, keep), "target")
+        ignored = _ignored(labels["target"], classes, rules)
+    if ignored is not None and ignored.any():
+        keep = ~ignored if keep is None else keep & ~ignored
+    if keep is not None and not keep.any():
+        return None
+    if batch.scored:
+        positions["predicted"] = winners(batch.predicted, rules.threshold, keep)
+    else:
+        labels["predicted"] = as_labels(_filled(batch.predicted, keep), "predicted")
+
+    kept = {what: _kept(values, keep) for what, values in positions.items()}
+    found = classes.positions(**{what: _kept(values, keep) for what, values in labels.items()})
+    kept.update(zip(labels, found, strict=True))
+    return Batch(classes, kept["target"], kept["predicted"], None if weight is None else _kept(weight, keep))
+
+
+def with_columns(classes: Classes, batch: Arranged) -> Classes:
+    """`classes`, checked against the class axes of a batch, or fixed by them."""
+    if batch.scored:
+        classes = classes.for_columns(max(batch.predicted.shape[1], 2))
+    return classes.for_columns(batch.target.shape[1]) if batch.hot else classes
+
+
+def spread_weights(weight: Any, rows: tuple[int, ...]) -> Any:
+    """An array or tensor of weights, shaped to broadcast over `rows`. One weight a picture covers its map."""
+    shape = tuple(weight.shape)
+    if shape == (rows[0], 1, *rows[1:]):
+        return weight[:, 0]
+    if shape not in (rows, rows[:1], ()):
+        raise InputError(f"Expected one weight, or one a row with shape {rows}, got shape {shape}.")
+    return weight.reshape(shape + (1,) * (len(rows) - len(shape)))
+
+
+def _weights(weight: np.ndarray, rows: tuple[int, ...]) -> np.ndarray:
+    if weight.dtype.kind not in "biuf":
+        raise InputError(f"Expected numbers in weight, got {weight.dtype} values.")
+    weight = np.broadcast_to(spread_weights(weight.astype(float), rows), rows)
+    bad = ~((weight >= 0) & (weight < np.inf))
+    if bad.any():
+        raise InputError(f"Expected finite weights of 0 or more, got {weight[bad][0]} in {rows_of(bad)}.")
+    return weight
+
+
+def _equal(values: np.ndarray, number: int | None) -> np.ndarray | None:
+    return (
+        None
+        if number is None
+        else values.view(np.uint8) == number
+        if values.dtype == bool
+        else values == number
+    )
+
+
+def _ignored(target: np.ndarray | Text, classes: Classes, rules: Rules) -> np.ndarray | None:
+    if not isinstance(target, Text):
+        return _equal(target, rules.ignored_number(classes))
+    position = classes.find(rules.ignore_index)
+    name = rules.ignore_index if position is None else classes.labels[position]
+    return target.codes == target.names.index(name) if name in target.names else None
+
+
+def _filled(labels: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
+    """Labels with a kept one in each dropped row, so that it cannot fail a check and row numbers hold."""
+    if keep is None or labels.dtype.kind not in "fO":
+        return labels
+    return np.where(keep, labels, labels.flat[keep.argmax()] if keep.any() else 0)
+
+
+def _kept(values: Any, keep: np.ndarray | None) -> Any:
+    if not isinstance(values, Text):
+        return values.reshape(-1) if keep is None else values[keep]
+    if keep is None:
+        return Text(values.names, values.codes.reshape(-1))
+    used, codes = np.unique(values.codes[keep], return_inverse=True)
+    return Text([values.names[code] for code in used], codes)
