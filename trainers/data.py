@@ -98,6 +98,12 @@ class Data:
         return f"{self.name}: {sizes} pictures at {side} x {side}; {spread}."
 
 
+def to_bytes(pixels: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    """A model's pixels as an ordinary picture's, with 255 for white."""
+    white = preprocessing.white
+    return pixels if white == 255 else np.rint(pixels * (255 / white)).astype(np.uint8)
+
+
 def sample_rows(rows: int, most: int) -> np.ndarray:
     """A fixed random choice of at most `most` positions below `rows`, in order."""
     return np.sort(np.random.RandomState(SPLIT_SEED).permutation(rows)[:most])

@@ -12,7 +12,7 @@ import yaml
 from evalkit import RunWriter
 from evalkit.files import write_atomic
 
-from .data import Data, Split
+from .data import Data, to_bytes
 from .learner import Blueprint
 from .loop import batches
 from .recipes import RECIPES
@@ -39,7 +39,7 @@ def record(
         for row in history:
             run.log_epoch(**row)
         for batch in batches(data.train, "Noting the training pictures"):
-            run.log_reference(batch.target, ids=batch.ids, images=_pictures(batch, data))
+            run.log_reference(batch.target, ids=batch.ids, images=to_bytes(batch.images, data.preprocessing))
         for name, split in (("val", data.val), ("test", data.test)):
             for batch in batches(split, f"Predicting {name}"):
                 outputs, embeddings = predict(batch.images)
@@ -48,7 +48,7 @@ def record(
                     batch.target,
                     split=name,
                     ids=batch.ids,
-                    images=_pictures(batch, data),
+                    images=to_bytes(batch.images, data.preprocessing),
                     embeddings=embeddings,
                     metadata=batch.metadata or None,
                 )
@@ -83,9 +83,3 @@ def _common_facts(blueprint: Blueprint, data: Data, predict: Predict) -> dict[st
         pairs = zip(data.probes, outputs, strict=True)
         facts["probes"] = [{"input": name, "output": round(output, 4)} for name, output in pairs]
     return facts
-
-
-def _pictures(batch: Split, data: Data) -> np.ndarray:
-    """The batch's pictures with 255 as white."""
-    white = data.preprocessing.white
-    return batch.images if white == 255 else np.rint(batch.images * (255 / white)).astype(np.uint8)

@@ -1,0 +1,129 @@
+"""Trains a torch network from pictures that stay on its device, with no DataLoader between them."""
+
+import ctypes
+import platform
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from evalkit import InputError
+from evalkit.progress import track
+
+from .augment import AUGMENTATIONS, mixup
+from .data import Split
+from .learner import Arrays, Blueprint
+from .networks import Network
+
+
+def pick_device(name: str | None) -> torch.device:
+    """The device called `name`, or without one the best at hand: CUDA, then MPS, then the CPU."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    present = [*["cuda"][: len(gpus)], *gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
+    if name is not None and name not in present:
+        raise InputError(f"There is no --device {name!r} on this machine. Choose from {', '.join(present)}.")
+    return torch.device(name or present[0])
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes in bfloat16. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. By default it returns them, and each step faults them in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+
+
+def as_input(images: Tensor) -> Tensor:
+    """Pictures (N, C, H, W) in 0..1 from uint8 (N, H, W, C), whose memory order is channels-last already."""
+    return images.permute(0, 3, 1, 2) / 255
+
+
+class TorchLearner:
+    def __init__(self, blueprint: Blueprint, device: str | None, pretrained: bool) -> None:
+        self._settings, self._classes = blueprint.settings, len(blueprint.classes)
+        self._device = pick_device(device)
+        self._mixed = has_bfloat16(self._device)
+        torch.manual_seed(self._settings.seed)
+        self._network = Network(blueprint, pretrained).to(self._device)
+        self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._optimizer = self._make_optimizer()
+        self.parameters = sum(parameter.numel() for parameter in self._network.parameters())
+
+    def _make_optimizer(self) -> torch.optim.Optimizer:
+        parameters, name = self._network.parameters(), self._settings.optimizer
+        options: dict[str, Any] = {"weight_decay": self._settings.weight_decay}
+        if name == "sgd":
+            return torch.optim.SGD(parameters, momentum=0.9, **options)
+        return (torch.optim.AdamW if name == "adamw" else torch.optim.Adam)(parameters, fused=True, **options)
+
+    def fit(self, split: Split, order: np.ndarray, rates: np.ndarray, seed: int) -> tuple[float, np.ndarray]:
+        keep_freed_memory()
+        torch.manual_seed(seed)
+        self._network.train()
+        images, target, rows = (self._tensor(array) for array in (split.images, split.target, order))
+        # Both stay on the device: reading a number back would make a GPU wait at every step.
+        total, outputs = torch.zeros((), device=self._device), []
+        steps = zip(rows.split(self._settings.batch_size), rates.tolist(), strict=True)
+        for batch, rate in track(steps, "Training", len(rates)):
+            loss, output = self._step(*self._augment(as_input(images[batch]), target[batch]), rate)
+            total += loss * len(batch)
+            outputs.append(output)
+        return total.item() / len(order), torch.cat(outputs).cpu().numpy()
+
+    def _augment(self, pictures: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        for name in self._settings.augmentations if self._settings.augment else ():
+            pictures = AUGMENTATIONS[name](pictures)
+        if self._settings.mixup:
+            pictures, target = mixup(pictures, target, self._classes, self._settings.mixup)
+        return pictures.contiguous(memory_format=torch.channels_last), target
+
+    def _step(self, pictures: Tensor, target: Tensor, rate: float) -> tuple[Tensor, Tensor]:
+        with torch.autocast("cuda" if pictures.is_cuda else "cpu", torch.bfloat16, enabled=self._mixed):
+            output = self._network(pictures).float()
+        loss = (functional.cross_entropy if self._classes else functional.mse_loss)(output, target)
+        self._optimizer.zero_grad()
+        loss.backward()
+        self._optimizer.param_groups[0]["lr"] = rate
+        self._optimizer.step()
+        return loss.detach(), output.detach()
+
+    @torch.no_grad()
+    def predict(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # In float32 throughout, so that the saved predictions are those of the exported model.
+        features = self._network.eval().features(as_input(self._tensor(images)))
+        outputs, features = self._network.head(features).cpu(), features.cpu()
+        if features.ndim == 4:  # a whole feature map would be thousands of numbers a row
+            features = functional.adaptive_avg_pool2d(features, 2).flatten(1)
+        return outputs.numpy(), features.numpy()
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.require(array, requirements="CW")).to(self._device)
+
+    def weights(self) -> Arrays:
+        return {name: value.cpu().numpy().copy() for name, value in self._network.state_dict().items()}
+
+    def moments(self) -> Arrays:
+        states = self._optimizer.state_dict()["state"].items()
+        return {f"{at}.{name}": value.cpu().numpy() for at, state in states for name, value in state.items()}
+
+    def restore(self, weights: Arrays, moments: Arrays | None = None) -> None:
+        self._network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+        if moments is None:
+            return
+        parameters = list(self._network.parameters())
+        states: dict[int, dict[str, Tensor]] = {}
+        for key, value in moments.items():
+            at, name = key.split(".")
+            # The fused optimisers pair numbers by their place in memory, so the layouts must match.
+            like = torch.zeros(()) if name == "step" else torch.empty_like(parameters[int(at)])
+            states.setdefault(int(at), {})[name] = like.copy_(torch.tensor(value))
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": states})
