@@ -9,7 +9,16 @@ import numpy as np
 
 from evalkit.errors import InputError
 from evalkit.metrics.classes import Classes, Label
-from evalkit.metrics.labels import Arranged, Text, arrange, as_labels, hot_positions, rows_of, winners
+from evalkit.metrics.labels import (
+    Arranged,
+    Text,
+    arrange,
+    as_labels,
+    has_nan,
+    hot_positions,
+    rows_of,
+    winners,
+)
 
 
 @dataclass(frozen=True)
@@ -88,6 +97,30 @@ def read_batch(
     return Batch(classes, kept["target"], kept["predicted"], None if weight is None else _kept(weight, keep))
 
 
+def plain_keys(
+    predicted: np.ndarray, target: np.ndarray, k: int, scores: bool, labels: bool
+) -> np.ndarray | None:
+    """``true * k + predicted`` for the usual batch, in the fewest NumPy calls that still check all of it.
+
+    That is (N,) positions beside (N, k) `scores` or (N,) `labels`, whichever are allowed. Anything else,
+    a bad batch included, gives None, and is for `read_batch`.
+    """
+    if target.ndim != 1 or not 0 < len(target) <= 4096:
+        return None
+    if scores and predicted.shape == (len(target), k) and predicted.dtype.kind == "f":
+        best = predicted.argmax(1)
+        if has_nan(predicted, best):
+            return None
+    elif labels and predicted.shape == target.shape:
+        best = predicted
+    else:
+        return None
+    try:
+        return np.ravel_multi_index((target, best), (k, k))  # type: ignore[return-value]
+    except (TypeError, ValueError):  # not integers, or out of range
+        return None
+
+
 def with_columns(classes: Classes, batch: Arranged) -> Classes:
     """`classes`, checked against the class axes of a batch, or fixed by them."""
     if batch.scored:
@@ -105,10 +138,15 @@ def spread_weights(weight: Any, rows: tuple[int, ...]) -> Any:
     return weight.reshape(shape + (1,) * (len(rows) - len(shape)))
 
 
-def _weights(weight: np.ndarray, rows: tuple[int, ...]) -> np.ndarray:
+def numeric_weights(weight: np.ndarray) -> np.ndarray:
+    """A float64 copy of `weight`, which must hold numbers."""
     if weight.dtype.kind not in "biuf":
         raise InputError(f"Expected numbers in weight, got {weight.dtype} values.")
-    weight = np.broadcast_to(spread_weights(weight.astype(float), rows), rows)
+    return weight.astype(float)
+
+
+def _weights(weight: np.ndarray, rows: tuple[int, ...]) -> np.ndarray:
+    weight = np.broadcast_to(spread_weights(numeric_weights(weight), rows), rows)
     bad = ~((weight >= 0) & (weight < np.inf))
     if bad.any():
         raise InputError(f"Expected finite weights of 0 or more, got {weight[bad][0]} in {rows_of(bad)}.")
@@ -116,13 +154,7 @@ def _weights(weight: np.ndarray, rows: tuple[int, ...]) -> np.ndarray:
 
 
 def _equal(values: np.ndarray, number: int | None) -> np.ndarray | None:
-    return (
-        None
-        if number is None
-        else values.view(np.uint8) == number
-        if values.dtype == bool
-        else values == number
-    )
+    return None if number is None else values == number
 
 
 def _ignored(target: np.ndarray | Text, classes: Classes, rules: Rules) -> np.ndarray | None:

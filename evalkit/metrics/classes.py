@@ -9,6 +9,7 @@ import numpy as np
 
 from evalkit.errors import InputError, listing
 from evalkit.metrics.arrays import to_numpy
+from evalkit.metrics.counts import Cells
 from evalkit.metrics.labels import Text, as_labels
 
 Label = int | str
@@ -43,9 +44,12 @@ class Classes:
         classes._hold(range(labels) if isinstance(labels, int) else list(labels))
         return classes
 
-    def state(self) -> tuple[int | list[Label], bool]:
+    def state(self) -> dict[str, Any]:
         """Plain values for `restored`."""
-        return len(self) if self.counted else list(self.labels), self.fixed
+        return {"labels": len(self) if self.counted else list(self.labels), "fixed": self.fixed}
+
+    def copy(self) -> "Classes":
+        return Classes.restored(**self.state())
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -165,27 +169,27 @@ class Classes:
     def _listing(self) -> str:
         return listing(map(repr, self.labels), len(self))
 
-    def in_order(self, used: np.ndarray) -> np.ndarray | None:
-        """The positions to show, in order, given those `used`. None means all of them, as they are."""
+    def in_order(self, cells: Cells) -> np.ndarray | None:
+        """The positions to show for these counts, in order. None means all of them, as they are."""
         if self.fixed or self.counted:
             return None
-        return np.array(sorted(used.tolist(), key=self.labels.__getitem__), np.intp)
+        return np.array(sorted(cells.used.tolist(), key=self.labels.__getitem__), np.intp)
 
-    def joined(
-        self, other: "Classes", used: np.ndarray, other_used: np.ndarray
-    ) -> tuple["Classes", np.ndarray, np.ndarray]:
-        """The classes of both, and where the positions of each lie among them. `used` are those with counts."""
-        if (other.fixed, other.named, len(other) > 0) > (self.fixed, self.named, len(self) > 0):
-            both, theirs, mine = other.joined(self, other_used, used)
-            return both, mine, theirs
-        both = Classes.restored(*self.state())
-        mine, theirs = np.arange(len(self)), np.arange(len(other))
+    def joined(self, cells: Cells, other: "Classes", other_cells: Cells) -> tuple["Classes", Cells]:
+        """The classes and counts of both, matched by label. Fixed classes lead, and new labels follow them."""
+        if other._standing > self._standing:
+            return other.joined(other_cells, self, cells)
+        both, places = self.copy(), np.arange(len(other))
         if self.counted and other.counted:
             both.labels = range(max(len(self), len(other)))
         elif other.labels and other.labels != self.labels:
-            kept = theirs.copy() if other.fixed else other_used
-            theirs[kept] = both._adopt([other.labels[position] for position in kept], other)
-        return both, mine, theirs
+            kept = places.tolist() if other.fixed else sorted(other_cells.used, key=other.labels.__getitem__)
+            places[kept] = both._adopt([other.labels[position] for position in kept], other)
+        return both, Cells.total([cells, other_cells.moved(places, len(both))], len(both))
+
+    @property
+    def _standing(self) -> tuple[bool, ...]:
+        return self.fixed, self.named, bool(self.labels)
 
     def _adopt(self, labels: list[Label], other: "Classes") -> list[int]:
         if self.named != other.named:

@@ -1,5 +1,6 @@
 """Confusion counts, in memory that follows the cells in use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from evalkit.errors import InputError
 
 MATRIX_LIMIT = 10_000  # classes; the dense matrix then takes 800 MB
 _BLOCK = 1 << 15  # rows whose keys stay in the processor's cache
+_PATIENCE = 1 << 16  # rows or cells that may wait to be counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +34,21 @@ class Cells:
         """Count (N,) integer positions, which must lie in ``range(k)``. Weights must be positive."""
         if weight is not None:
             return cls.summed(k, target, predicted, weight, weight**2)
-        if k * k <= 2 * len(target):
-            flat = _dense(target, predicted, k)
-            keys = np.flatnonzero(flat)
-            count = flat[keys]
-        else:
-            keys = _keys(target, predicted, k, np.int32 if k * k < 2**31 else np.int64)
-            keys.sort()
-            starts = _starts(keys)
-            keys, count = keys[starts].astype(np.int64), np.diff(starts, append=len(keys))
-        return cls(k, *np.divmod(keys, k), count)
+        if k * k > 2 * len(target):
+            return cls.of_keys(_keys(target, predicted, k, np.int32 if k * k < 2**31 else np.int64), k)
+        flat = np.zeros(k * k, np.int64)
+        for start in range(0, len(target), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            np.add.at(flat, _keys(target[rows], predicted[rows], k, np.intp), 1)
+        keys = np.flatnonzero(flat)
+        return cls(k, *np.divmod(keys, k), flat[keys])
+
+    @classmethod
+    def of_keys(cls, keys: np.ndarray, k: int) -> "Cells":
+        """Count rows given as ``true * k + predicted``. Sorts `keys` in place."""
+        keys.sort()
+        starts = _starts(keys)
+        return cls(k, *np.divmod(keys[starts].astype(np.int64), k), np.diff(starts, append=len(keys)))
 
     @classmethod
     def empty(cls, k: int = 0) -> "Cells":
@@ -65,20 +72,45 @@ class Cells:
         squares = None if squares is None else np.add.reduceat(squares[order], starts)
         return cls(k, *np.divmod(keys[order[starts]], k), count, squares)
 
-    def __add__(self, other: "Cells") -> "Cells":
-        """The counts of both, by position."""
-        weighted = self.squares is not None or other.squares is not None
-        return Cells.summed(
-            max(self.k, other.k),
-            np.concatenate([self.true, other.true]),
-            np.concatenate([self.predicted, other.predicted]),
-            np.concatenate([self.count, other.count]),
-            np.concatenate([self.squared, other.squared], dtype=float) if weighted else None,
+    @classmethod
+    def total(cls, parts: Sequence["Cells"], k: int) -> "Cells":
+        """The counts of one or more `parts`, added by position."""
+        weighted = any(part.squares is not None for part in parts)
+        return cls.summed(
+            k,
+            np.concatenate([part.true for part in parts]),
+            np.concatenate([part.predicted for part in parts]),
+            np.concatenate([part.count for part in parts]),
+            np.concatenate([part.squared for part in parts], dtype=float) if weighted else None,
         )
+
+    @classmethod
+    def restored(
+        cls, k: int, true: list[int], predicted: list[int], count: list, squares: list | None
+    ) -> "Cells":
+        """The cells that gave this `state`. Raises ValueError if no cells could have."""
+        positions = np.array([true, predicted], np.int64)
+        sums = np.array([count], np.int64) if squares is None else np.array([count, squares], float)
+        if (
+            positions.shape[1:] != sums.shape[1:]
+            or not ((positions >= 0) & (positions < k) & (sums > 0)).all()
+        ):
+            raise ValueError(f"its cells are not positive counts among {k:,} classes")
+        return cls.summed(k, *positions, *sums)
+
+    def state(self) -> dict[str, list | None]:
+        """Plain lists for `restored`."""
+        arrays = {name: getattr(self, name) for name in ("true", "predicted", "count", "squares")}
+        return {name: None if array is None else array.tolist() for name, array in arrays.items()}
 
     def moved(self, positions: np.ndarray, k: int) -> "Cells":
         """The same counts among `k` classes, with class `i` at ``positions[i]``."""
         return Cells.summed(k, positions[self.true], positions[self.predicted], self.count, self.squares)
+
+    @property
+    def used(self) -> np.ndarray:
+        """The positions found in truth or predictions, in order."""
+        return np.union1d(self.true, self.predicted)
 
     @property
     def n(self) -> int | float:
@@ -116,18 +148,65 @@ class Cells:
         return dense
 
 
+class Tally:
+    """Counts that grow batch by batch. Batches wait and are counted together, which costs far less a row."""
+
+    def __init__(self, cells: Cells | None = None) -> None:
+        self._total = Cells.empty() if cells is None else cells
+        self.k = self._total.k
+        self._keys: list[np.ndarray] = []
+        self._parts: list[Cells] = []
+        self._waiting = 0
+
+    def grow(self, k: int) -> None:
+        """Make room for `k` classes."""
+        if k != self.k:
+            self._count_keys()
+            self.k = k
+
+    def add_keys(self, keys: np.ndarray) -> None:
+        """Take (N,) rows given as ``true * k + predicted``. The array is kept."""
+        self._keys.append(keys)
+        self._waiting += len(keys) + 16  # an array's own header counts too
+        if self._waiting > _PATIENCE:
+            self._catch_up()
+
+    def add_rows(self, target: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None = None) -> None:
+        """Take (N,) positions, as `Cells.of` does."""
+        if weight is None and len(target) < _BLOCK:
+            self.add_keys(_keys(target, predicted, self.k, np.int64))
+        else:
+            self.add(Cells.of(target, predicted, self.k, weight))
+
+    def add(self, cells: Cells) -> None:
+        """Take counts."""
+        self._parts.append(cells)
+        self._waiting += len(cells.count) + 128
+        self._catch_up()
+
+    def cells(self) -> Cells:
+        """Everything so far: the same object until more is added."""
+        self._count_keys()
+        if self._parts or self._total.k != self.k:
+            self._total = Cells.total([self._total, *self._parts], self.k)
+            self._parts, self._waiting = [], 0
+        return self._total
+
+    def _catch_up(self) -> None:
+        # Merging only once as much waits as is held keeps the cost linear however many cells there are.
+        if self._waiting > max(_PATIENCE, len(self._total.count)):
+            self.cells()
+
+    def _count_keys(self) -> None:
+        if self._keys:
+            self._parts.append(Cells.of_keys(np.concatenate(self._keys), self.k))
+            self._keys = []
+
+
 def _keys(target: np.ndarray, predicted: np.ndarray, k: int, dtype: type) -> np.ndarray:
     # Widened first: in the labels' own type, such as uint8, the product would wrap.
     keys = np.multiply(target, k, dtype=dtype, casting="unsafe")
     return np.add(keys, predicted, out=keys, dtype=dtype, casting="unsafe")
-
-
-def _dense(target: np.ndarray, predicted: np.ndarray, k: int) -> np.ndarray:
-    flat = np.zeros(k * k, np.int64)
-    for start in range(0, len(target), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        np.add.at(flat, _keys(target[rows], predicted[rows], k, np.intp), 1)
-    return flat
 
 
 def _starts(keys: np.ndarray) -> np.ndarray:

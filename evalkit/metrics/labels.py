@@ -101,11 +101,11 @@ def arrange(
     return Arranged(predicted, target, scored)
 
 
-def shapes_decide(predicted: Any, target: Any, one_hot: bool | None) -> bool:
+def shapes_decide(predicted: Any, target: Any, one_hot: bool | None, threshold: float | None) -> bool:
     """Whether `arrange` can tell labels from scores without reading any value."""
-    if predicted.shape != target.shape or one_hot is False:
-        return True
-    return predicted.ndim > 1 if one_hot else predicted.ndim < 2 or predicted.shape[1] == 1
+    if one_hot and threshold is None and predicted.ndim == target.ndim == 1:
+        return False
+    return one_hot is not None or predicted.shape != target.shape or target.ndim < 2 or target.shape[1] == 1
 
 
 def _without_classes(array: Any) -> tuple[int, ...] | None:
@@ -177,13 +177,22 @@ def winners(scores: np.ndarray, threshold: float | None = None, keep: np.ndarray
             f"predicted has shape {scores.shape}, so expected scores, got {scores.dtype} values."
         )
     best = scores.argmax(1) if threshold is None else (scores[:, 0] > threshold).view(np.uint8)
-    if scores.dtype.kind == "f" and scores.size and np.isnan(scores.max()):
+    if scores.dtype.kind == "f" and scores.size and has_nan(scores, best):
         bad = np.isnan(scores).any(1) & (True if keep is None else keep)
         if bad.any():
             raise InputError(
                 f"predicted has NaN scores in {rows_of(bad)}. Mend the model's output, or drop them."
             )
     return best
+
+
+def has_nan(scores: np.ndarray, best: np.ndarray) -> bool:
+    """Whether (N, K, ...) `scores` hold a NaN, given their argmax over axis 1."""
+    # argmax picks the first NaN there is, so among many classes only the winners need a look.
+    if scores.size > 8192 and scores.ndim == 2 and scores.shape[1] > 32:
+        scores = scores[np.arange(len(best)), best]
+    top = scores.item(scores.argmax()) if scores.size <= 8192 else scores.max()
+    return top != top
 
 
 def rows_of(bad: np.ndarray) -> str:

@@ -1,0 +1,146 @@
+"""Time MetricLogger beside its peers and print a Markdown table: ``python benchmarks/logger.py``.
+
+Each contender makes a metric, takes every batch and gives its confusion matrix, all inside the timing. Our
+checks are on; torchmetrics' are off. Contenders take turns, the best round counts, and all must agree.
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+
+os.environ["DO_NOT_TRACK"] = "1"
+
+import numpy as np
+import torch
+from ignite.metrics import ConfusionMatrix as IgniteMatrix
+from sklearn.metrics import confusion_matrix
+from torcheval.metrics import MulticlassConfusionMatrix as TorchevalMatrix
+from torchmetrics.classification import MulticlassConfusionMatrix as TorchmetricsMatrix
+
+from evalkit import MetricLogger
+
+Batches = list[tuple[torch.Tensor, torch.Tensor]]
+Contenders = dict[str, Callable[[], np.ndarray]]
+
+
+def ours(batches, k):
+    m = MetricLogger(k)
+    for predicted, target in batches:
+        m.log(predicted, target)
+    return m.matrix
+
+
+def with_torchmetrics(batches: Batches, k: int) -> np.ndarray:
+    m = TorchmetricsMatrix(k, validate_args=False).to(batches[0][0].device)
+    for scores, target in batches:
+        m.update(scores, target)
+    return m.compute().cpu().numpy()
+
+
+def with_torcheval(batches: Batches, k: int) -> np.ndarray:
+    m = TorchevalMatrix(k, device=batches[0][0].device)
+    for scores, target in batches:
+        m.update(scores, target)
+    return m.compute().cpu().numpy()
+
+
+def with_ignite(batches: Batches, k: int) -> np.ndarray:
+    m = IgniteMatrix(k, device=batches[0][0].device)
+    for batch in batches:
+        m.update(batch)
+    return m.compute().cpu().numpy()
+
+
+def race(contenders: Contenders, rounds: int) -> dict[str, float]:
+    """Each contender's best time in seconds."""
+    best = dict.fromkeys(contenders, np.inf)
+    expected = contenders["evalkit"]()
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            start = time.perf_counter()
+            matrix = contender()
+            best[name] = min(best[name], time.perf_counter() - start)
+            np.testing.assert_array_equal(matrix, expected, err_msg=name)
+    return best
+
+
+def labels(n: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Predicted and true labels of a model that is right about 80% of the time."""
+    rng = np.random.default_rng(0)
+    target = rng.integers(0, k, n)
+    return np.where(rng.random(n) < 0.8, target, rng.integers(0, k, n)), target
+
+
+def score_batches(count: int, n: int, k: int, device: str) -> Batches:
+    predicted, target = map(torch.from_numpy, labels(count * n, k))
+    scores = torch.randn(count * n, k, generator=torch.Generator().manual_seed(0))
+    scores[torch.arange(count * n), predicted] += 8
+    return list(zip(scores.to(device).split(n), target.to(device).split(n), strict=True))
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e6:,.1f} µs" if seconds < 2e-3 else f"{seconds * 1e3:,.0f} ms"
+
+
+def row(work: str, times: dict[str, float], peers: list[str], target: float) -> None:
+    ratio = min(times[peer] for peer in peers) / times["evalkit"]
+    others = ", ".join(f"{peer} {duration(times[peer])}" for peer in peers)
+    verdict = "met" if ratio >= target else "missed"
+    print(f"| {work} | {duration(times['evalkit'])} | {others} | {ratio:.1f}x | {target:.2g}x, {verdict} |")
+
+
+def batch_by_batch(device: str, rounds: int) -> None:
+    peers = {"torchmetrics": with_torchmetrics, "torcheval": with_torcheval, "ignite": with_ignite}
+    # 200 batches of 256 x 1,000 are about one pass over ImageNet's validation set.
+    for count, n, k, target in (1000, 32, 10, 3), (1000, 128, 10, 3), (200, 256, 1000, 8):
+        batches = score_batches(count, n, k, device)
+        times = race(
+            {name: partial(run, batches, k) for name, run in {"evalkit": ours, **peers}.items()}, rounds
+        )
+        each = {name: seconds / count for name, seconds in times.items()}
+        where, target = ("CPU", target) if device == "cpu" else ("GPU", 4)
+        row(f"{where} tensors, {n} x {k:,} scores a batch", each, list(peers), target)
+
+
+def all_at_once(rounds: int) -> None:
+    predicted, target = labels(10_000_000, 10)
+    contenders: Contenders = {
+        "evalkit": partial(ours, [(predicted, target)], None),
+        "scikit-learn": partial(confusion_matrix, target, predicted),
+        "np.bincount": lambda: np.bincount(target * 10 + predicted, minlength=100).reshape(10, 10),
+    }
+    times = race(contenders, rounds)
+    row("10 million integer labels at once", times, ["scikit-learn"], 20)
+    row("The same, beside `np.bincount(target * 10 + predicted)`", times, ["np.bincount"], 1 / 1.5)
+
+    names = np.array(
+        ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
+    )
+    arrays = [names[positions] for positions in labels(1_000_000, 10)]
+    for form, (predicted, target) in {"NumPy arrays": arrays, "lists": [a.tolist() for a in arrays]}.items():
+        contenders = {
+            "evalkit": partial(ours, [(predicted, target)], None),
+            "scikit-learn": partial(confusion_matrix, target, predicted),
+        }
+        row(f"1 million text labels at once, as {form}", race(contenders, rounds), ["scikit-learn"], 5)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    rounds = parser.parse_args().rounds
+    print("| Work | evalkit | Peers | Speed-up over the fastest | Target |\n|---|---|---|---|---|")
+    batch_by_batch("cpu", rounds)
+    if torch.cuda.is_available():
+        batch_by_batch("cuda", rounds)
+    all_at_once(rounds)
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "none, so not measured"
+    print(
+        f"\ntorch {torch.__version__} on {torch.get_num_threads()} threads, NumPy {np.__version__}. GPU: {gpu}."
+    )
+
+
+if __name__ == "__main__":
+    main()

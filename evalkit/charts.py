@@ -1,0 +1,100 @@
+"""Matplotlib figures, from finished arrays. Matplotlib loads on the first call."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evalkit.errors import InputError
+from evalkit.metrics.rates import ratio
+from evalkit.metrics.reading import amount
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SCALES = {None: "Count", "true": "Share of the true class", "predicted": "Share of the predicted class"}
+_MOST_NUMBERED = 20  # beyond this many classes a cell is too small for its number
+
+
+def confusion_matrix(
+    matrix: np.ndarray,
+    names: Sequence[str],
+    ax: "Axes | None" = None,
+    *,
+    normalize: str | None = None,
+    truth_axis: str = "y",
+    cropped: bool = False,
+) -> "Axes":
+    """Draw ``matrix[true, predicted]`` on `ax`, or on a new figure.
+
+    If `cropped`, the last row and column stand for all other classes, and the cell where they meet is left
+    blank, since it mixes right and wrong. A class with no rows to take a share of is blank too.
+    """
+    if normalize not in _SCALES:
+        raise InputError(f"normalize must be None, 'true' or 'predicted', got {normalize!r}.")
+    if truth_axis not in ("x", "y"):
+        raise InputError(f"truth_axis must be 'x' or 'y', got {truth_axis!r}.")
+    values = ratio(matrix, matrix.sum(int(normalize == "true"), keepdims=True)) if normalize else matrix * 1.0
+    if cropped:
+        values[-1, -1] = np.nan
+    values = values if truth_axis == "y" else values.T
+    top = 1.0 if normalize else np.nan_to_num(values).max() or 1.0
+
+    ax = _new_axes(len(names)) if ax is None else ax
+    image = ax.imshow(values, cmap="Blues", vmin=0, vmax=top, interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, label=_SCALES[normalize], fraction=0.046, pad=0.04)
+    _label(ax, names, truth_axis)
+    if len(names) <= _MOST_NUMBERED:
+        _number(ax, values, top, bool(normalize))
+    return ax
+
+
+def _new_axes(classes: int) -> "Axes":
+    import matplotlib.pyplot as plt
+
+    side = float(np.clip(2.5 + 0.45 * classes, 4.5, 11))
+    return plt.subplots(figsize=(side + 1, side), layout="constrained")[1]
+
+
+def _label(ax: "Axes", names: Sequence[str], truth_axis: str) -> None:
+    style: dict[str, Any] = {"parse_math": False, "usetex": False, "fontfamily": _families("".join(names))}
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if max(map(len, names)) > 3 else {}
+    ax.set_xticks(range(len(names)), names, **style, **slant)
+    ax.set_yticks(range(len(names)), names, **style)
+    ax.set_xlabel("True class" if truth_axis == "x" else "Predicted class")
+    ax.set_ylabel("True class" if truth_axis == "y" else "Predicted class")
+    ax.grid(False)
+
+
+def _number(ax: "Axes", values: np.ndarray, top: float, shares: bool) -> None:
+    for row, column in np.argwhere(values > 0):
+        value = values[row, column]
+        text = _share(value) if shares else amount(value)
+        colour = "white" if value > 0.6 * top else "black"
+        ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
+
+
+def _share(value: float) -> str:
+    """Two decimals, without rounding a few errors to none."""
+    return "<.01" if value < 0.005 else ">.99" if 0.995 <= value < 1 else f"{value:.2f}"
+
+
+def _families(text: str) -> list[str]:
+    """The usual font, then any installed ones that have the characters it lacks, such as Chinese."""
+    from matplotlib import font_manager, rcParams
+
+    families = list(rcParams["font.family"])
+    usual = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    missing = {ord(c) for c in text if c.isprintable()} - usual.get_charmap().keys()
+    for font in sorted(font_manager.fontManager.ttflist, key=lambda font: (font.name, font.fname)):
+        if not missing:
+            break
+        if (
+            font.name.startswith(("Last Resort", ".")) or font.name in families
+        ):  # placeholders for every glyph
+            continue
+        covered = missing & font_manager.get_font(font.fname).get_charmap().keys()
+        if covered:
+            families.append(font.name)
+            missing -= covered
+    return families
