@@ -1,0 +1,158 @@
+"""Tests and 95% intervals for the change between two models scored on the same rows.
+
+A change is always the new figure minus the base figure. docs/compare.md has the measured error rates.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evalkit.metrics.intervals import Estimate, Z, student
+from evalkit.metrics.rates import averages
+
+ALPHA = 0.05
+_DRAWS = (100, 1000)  # resamples: the most for a small table, the fewest for a huge one
+_WORK = 5_000_000  # counts resampled in all, within those limits
+_BLOCK = 1 << 18  # counts resampled at a time
+
+
+def mid_p(fixed: ArrayLike, broken: ArrayLike) -> np.ndarray:
+    """McNemar's two-sided mid-p test on the rows that only one model gets right (Lancaster 1961).
+
+    Elementwise. 1 where the counts are equal, both 0 included.
+    """
+    from scipy.special import betainc
+
+    few, many = np.minimum(fixed, broken), np.maximum(fixed, broken)
+    at_most = betainc(np.maximum(many, 1), few + 1, 0.5)  # P(X <= few) for X ~ Binomial(few + many, 1/2)
+    below = betainc(many + 1, np.maximum(few, 1), 0.5) * (few > 0)
+    return np.where(few == many, 1.0, np.minimum(at_most + below, 1.0))
+
+
+def holm(p: ArrayLike) -> np.ndarray:
+    """(M,) p-values, corrected for having run M tests (Holm 1979)."""
+    p = np.asarray(p, float)
+    order = np.argsort(p, kind="stable")
+    corrected = np.empty_like(p)
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(corrected, 1.0)
+
+
+def share_change(fixed: ArrayLike, broken: ArrayLike, n: ArrayLike) -> tuple[np.ndarray, ...]:
+    """(value, low, high) of the change in a share of `n` rows, elementwise. `n` must be positive.
+
+    This is the score interval of Tango (1998), which keeps a width when no row changed. Where `mid_p` finds
+    no difference it is stretched to reach 0, so that it never claims more than the test does.
+    """
+    fixed, broken, n = (np.asarray(count, float) for count in (fixed, broken, n))
+    low, high = _tango_low(fixed, broken, n), -_tango_low(broken, fixed, n)
+    unclear = mid_p(fixed, broken) >= ALPHA
+    low, high = np.where(unclear, np.minimum(low, 0), low), np.where(unclear, np.maximum(high, 0), high)
+    return (fixed - broken) / n, low, high
+
+
+def _tango_low(fixed: np.ndarray, broken: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """The least change that the score test accepts, by bisection."""
+    accepted = (fixed - broken) / n
+    rejected = np.full_like(accepted, -1.0)
+    for _ in range(50):
+        change = (accepted + rejected) / 2
+        b = (2 * n - fixed + broken) * change - fixed - broken
+        root = np.sqrt(np.maximum(b**2 + 8 * n * broken * change * (1 - change), 0))
+        breaking = (root - b) / (4 * n)  # the likeliest share of broken rows, given this change
+        fits = (fixed - broken - n * change) ** 2 <= Z**2 * n * (2 * breaking + change * (1 - change))
+        accepted, rejected = np.where(fits, change, accepted), np.where(fits, rejected, change)
+    return accepted
+
+
+def mean_p(differences: np.ndarray) -> float:
+    """The two-sided paired t-test of (N,) per-row differences. Without any spread, their signs decide."""
+    from scipy.special import stdtr
+
+    n = len(differences)
+    if not np.ptp(differences):
+        return min(2.0 ** (1 - np.count_nonzero(differences)), 1.0)
+    t = differences.mean() / differences.std(ddof=1) * math.sqrt(n)
+    return float(2 * stdtr(n - 1, -abs(t)))
+
+
+def ratio_of_means(top: np.ndarray, bottom: np.ndarray) -> Estimate:
+    """``mean(top) / mean(bottom)`` over (N,) rows, with the interval of Fieller (1954).
+
+    It leaves out 0 exactly when `mean_p(top)` is significant. There is none when `bottom` may average 0.
+    """
+    n, scale = len(top), float(bottom.mean())
+    value = float(top.mean()) / scale if scale else math.nan
+    if not scale or not np.ptp(top):
+        return Estimate(value)
+    spread = np.cov(top / scale, bottom / scale) * student(n - 1) ** 2 / n
+    a, b, c = 1 - spread[1, 1], value - spread[0, 1], value**2 - spread[0, 0]
+    if a <= 0 or b * b <= a * c:
+        return Estimate(value)
+    reach = math.sqrt(b * b - a * c)
+    return Estimate(value, float((b - reach) / a), float((b + reach) / a))
+
+
+def average_changes(target: np.ndarray, base: np.ndarray, new: np.ndarray, k: int) -> dict[str, Estimate]:
+    """The change in each figure of `rates.averages`, from (N,) class positions in ``range(k)``.
+
+    Rows are resampled, seeded, with both their predictions, and the interval is the change give or take
+    the spread of those resamples. The order of the rows makes no difference.
+    """
+    kinds, count = _kinds(target, base, new, k)
+    values = _changes(kinds, count[None], k)
+    kinds, weight = _padded(kinds, count, k)
+    draws = int(np.clip(_WORK // len(weight), *_DRAWS))
+    step = max(_BLOCK // max(len(weight), k), 1)
+    rng = np.random.default_rng(0)
+    blocks = [
+        _changes(kinds, rng.multinomial(len(target) + 2, weight / weight.sum(), min(step, draws - done)), k)
+        for done in range(0, draws, step)
+    ]
+    return {
+        name: _around(float(value[0]), np.concatenate([block[name] for block in blocks]))
+        for name, value in values.items()
+    }
+
+
+def _kinds(target: np.ndarray, base: np.ndarray, new: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct (target, base, new) triples as (3, M), and how many rows each has."""
+    keys, count = np.unique(np.ravel_multi_index((target, base, new), (k, k, k)), return_counts=True)
+    return np.array(np.unravel_index(keys, (k, k, k))), count
+
+
+def _padded(kinds: np.ndarray, count: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Add one fixed and one broken row, shared among the classes, as Bonett and Price (2012) do for a share.
+
+    Otherwise few changed rows, or none, would pass for certainty.
+    """
+    true = np.unique(kinds[0])
+    other = np.roll(true, 1) if len(true) > 1 else (true + 1) % k
+    added = np.hstack([[true, other, true], [true, true, other]])
+    return np.hstack([kinds, added]), np.concatenate([count, np.full(2 * len(true), 1 / len(true))])
+
+
+def _changes(kinds: np.ndarray, counts: np.ndarray, k: int) -> dict[str, np.ndarray]:
+    """Each average's change, for every row of the (draws, M) `counts` of the triples."""
+    true = kinds[0]
+    support = _totals(true, counts, k)
+    before, after = (
+        averages(_totals(true, counts * (said == true), k), support, _totals(said, counts, k))
+        for said in kinds[1:]
+    )
+    return {name: after[name] - before[name] for name in before}
+
+
+def _totals(classes: np.ndarray, counts: np.ndarray, k: int) -> np.ndarray:
+    """(draws, M) counts, added up by class into (draws, k)."""
+    keys = classes + k * np.arange(len(counts))[:, None]
+    return np.bincount(keys.ravel(), counts.ravel(), len(counts) * k).reshape(-1, k)
+
+
+def _around(value: float, resampled: np.ndarray) -> Estimate:
+    defined = resampled[~np.isnan(resampled)]
+    if len(defined) < 0.9 * len(resampled) or not np.ptp(defined):
+        return Estimate(value)
+    reach = student(len(defined) - 1) * float(defined.std(ddof=1))
+    return Estimate(value, value - reach, value + reach)
