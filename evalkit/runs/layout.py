@@ -1,0 +1,101 @@
+"""The names and records of a run directory, shared by the writer and the reader. See docs/runs.md."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+from evalkit.errors import InputError
+
+FORMAT_VERSION = 1
+
+ABOUT, CARD, HISTORY = "run.json", "card.yaml", "history.csv"
+PREDICTIONS, EARLIER, REFERENCES, STATUS = "predictions", "earlier", "references", "status"
+PART_FOLDERS = (PREDICTIONS, EARLIER, REFERENCES)
+
+PIXEL_RANGE = b"evalkit.pixel_range"  # in a part's Parquet metadata: the values stored as 0 and as 255
+
+_PART = re.compile(r"part-(.+)-p(\d{4,})-r(\d{4,})-(\d{6,})\.parquet")
+_STATUS = re.compile(r"rank-(\d{4,})\.json")
+
+
+class Part(NamedTuple):
+    """What a part's file name says. Parts sort into the order of their rows."""
+
+    split: str
+    turn: int  # the pass over the split, from 1
+    rank: int
+    serial: int  # counts all the parts of one rank
+
+    @property
+    def name(self) -> str:
+        return f"part-{quote(self.split, safe='')}-p{self.turn:04}-r{self.rank:04}-{self.serial:06}.parquet"
+
+    @classmethod
+    def parse(cls, name: str) -> Part | None:
+        found = _PART.fullmatch(name)
+        return cls(unquote(found[1]), int(found[2]), int(found[3]), int(found[4])) if found else None
+
+
+def parts_in(folder: Path) -> dict[Part, Path]:
+    """The files in `folder` that RunWriter named, in the order of their rows."""
+    found = ((Part.parse(path.name), path) for path in folder.glob("part-*.parquet"))
+    return dict(sorted((part, path) for part, path in found if part))
+
+
+@dataclass
+class Status:
+    """One writing process's record of itself."""
+
+    ranks: int = 1  # processes that write this run
+    launch: str = ""  # the same for all of them, and different the next time
+    closed: bool = False
+    history: bool = False  # whether history.csv is this writer's
+    pixel_range: list[float] | None = None
+    parts: dict[str, int] = field(default_factory=dict)  # bytes by path, once the writer has stopped
+
+    def encoded(self) -> bytes:
+        return encode_json(asdict(self))
+
+
+def status_path(run: Path, rank: int) -> Path:
+    return run / STATUS / f"rank-{rank:04}.json"
+
+
+def read_statuses(run: Path) -> dict[int, Status]:
+    """The records of the ranks that opened this run; none, unless RunWriter wrote it."""
+    named = ((_STATUS.fullmatch(path.name), path) for path in sorted((run / STATUS).glob("rank-*.json")))
+    return {int(found[1]): _read_status(path) for found, path in named if found}
+
+
+def _read_status(path: Path) -> Status:
+    record = read_json(path)
+    status = Status(**{key.name: record[key.name] for key in fields(Status) if key.name in record})
+    if not (isinstance(status.ranks, int) and isinstance(status.parts, dict)):
+        raise InputError(f"{STATUS}/{path.name} is damaged. Restore it, or delete it to read what is left.")
+    return status
+
+
+def encode_json(record: dict[str, Any]) -> bytes:
+    return (json.dumps(record, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{path.name} is not valid JSON: {error}. Mend it or restore it.") from error
+    if not isinstance(record, dict):
+        raise InputError(f"{path.name} must hold one JSON object, {{...}}, not a {type(record).__name__}.")
+    return record
