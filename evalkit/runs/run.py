@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     import pyarrow as pa
 
     from evalkit.runs.blocks import Matrix
@@ -103,3 +105,13 @@ class Run:
     def validation(self) -> Rows | None:
         """A validation split other than the one being reported."""
         return next((rows for rows in self.others if (rows.split or "").lower() in VALIDATION_SPLITS), None)
+
+    def on(self, executor: Executor | None) -> Run:
+        """The same run, with the work on its scores going through `executor`."""
+
+        def moved(rows: Rows) -> Rows:
+            return (
+                rows if rows.scores is None else replace(rows, scores=replace(rows.scores, executor=executor))
+            )
+
+        return replace(self, rows=moved(self.rows), others=tuple(map(moved, self.others)))

@@ -1,0 +1,227 @@
+"""Turn results into ranked sentences. Each appears only when the data supports it; docs/findings.md has the rules."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from evalkit.analysis.confusions import confused_pairs
+from evalkit.analysis.phrases import counted, number, percent
+from evalkit.analysis.results import Finding, Results
+from evalkit.analysis.training import training_findings
+
+ALPHA = 0.05
+SLICES = 3
+
+# What makes every other number doubtful comes first, then what costs most, then what is good to know.
+ORDER = (
+    "leak",
+    "near-baseline",
+    "never-predicted",
+    "weak-class",
+    "weak-slice",
+    "confused-pair",
+    "biased",
+    "uneven-error",
+    "overfitting",
+    "miscalibrated",
+    "label-suspects",
+    "shared-pictures",
+    "conflicting-labels",
+    "still-improving",
+    "out-of-range",
+    "imbalance",
+)
+
+
+def findings(results: Results) -> tuple[Finding, ...]:
+    found = [*_leaks(results), *_slices(results)]
+    if results.task == "regression":
+        found += _regression(results)
+    else:
+        for source in (_baseline, _classes, _pair, _calibration, _suspects, _imbalance):
+            found += source(results)
+    if results.training:
+        found += training_findings(results.training)
+    return tuple(sorted(found, key=lambda finding: ORDER.index(finding.code)))
+
+
+def _surprise(count: np.ndarray, n: np.ndarray, rate: np.ndarray | float) -> np.ndarray:
+    """-log of a bound on the chance of `count` or more in `n` draws at `rate`.
+
+    The bound (Hoeffding 1963) holds with or without replacement, and at any size.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        above = np.where(count > 0, count * np.log(count / (n * rate)), 0)
+        below = np.where(count < n, (n - count) * np.log((n - count) / (n * (1 - rate))), 0)
+    return np.where(count > n * rate, above + below, 0)
+
+
+def _baseline(results: Results) -> Iterator[Finding]:
+    accuracy = results.metrics["accuracy"]
+    if results.baseline_class is not None and accuracy.low <= results.baseline < 1:
+        verdict = "is worse than" if accuracy.high < results.baseline else "is not clearly better than"
+        yield Finding(
+            "near-baseline",
+            f"On {counted(results.n, 'row')}, an accuracy of {percent(accuracy.value)} {verdict} always answering "
+            f"{results.classes[results.baseline_class]}, which scores {percent(results.baseline)}.",
+            "classes",
+        )
+
+
+def _classes(results: Results) -> Iterator[Finding]:
+    assert results.cells is not None
+    hits, support, predicted = results.cells.margins
+    missed, present = support - hits, np.flatnonzero(support)
+    surprise = _surprise(missed[present], support[present], missed.sum() / results.n)
+    weak = present[surprise > math.log(len(present) / ALPHA)]
+    unused, weak = weak[predicted[weak] == 0], weak[predicted[weak] > 0]
+    if len(unused):
+        largest = int(unused[support[unused].argmax()])
+        more = f", nor {counted(len(unused) - 1, 'other class', 'other classes')}" if len(unused) > 1 else ""
+        text = (
+            f"The model never predicts {results.classes[largest]} ({counted(support[largest], 'row')}){more}."
+        )
+        yield Finding("never-predicted", text, "classes", largest)
+    if not len(weak):
+        return
+    k = int(weak[(hits[weak] / support[weak]).argmin()])
+    recall, rest = hits[k] / support[k], (hits.sum() - hits[k]) / (results.n - support[k])
+    lead = "The weakest class is" if recall <= (hits[present] / support[present]).min() else "A weak class is"
+    text = (
+        f"{lead} {results.classes[k]}: its recall is {percent(recall)}, against {percent(rest)} for the rest"
+    )
+    if (mistaken := results.per_class[k].mistaken_for) and len(results.classes) > 2 and mistaken[1] > 1:
+        text += f", and {mistaken[1]:,} of its {missed[k]:,} errors go to {results.classes[mistaken[0]]}"
+    yield Finding("weak-class", text + ".", "confusions", k)
+
+
+def _pair(results: Results) -> Iterator[Finding]:
+    """The pair confused most often, if that is more than an even spread of those classes' errors gives."""
+    cells = results.cells
+    assert cells is not None
+    hits, support, predicted = cells.margins
+    k = np.count_nonzero(support + predicted)
+    if k < 3 or not results.pairs:
+        return
+    (pair,) = confused_pairs(cells, 1, directed=False)
+    a, b, missed = pair.true, pair.predicted, support - hits
+    if _surprise(np.array(pair.count), missed[a] + missed[b], 1 / (k - 1)) <= math.log(
+        k * (k - 1) / 2 / ALPHA
+    ):
+        return
+    forth = int(cells.count[(cells.true == a) & (cells.predicted == b)].sum())
+    if 2 * forth < pair.count:
+        a, b, forth = b, a, pair.count - forth
+    back = f" and the reverse {counted(pair.count - forth, 'time')}" if forth < pair.count else ""
+    yield Finding(
+        "confused-pair",
+        f"The model takes {results.classes[a]} for {results.classes[b]} {counted(forth, 'time')}{back}: "
+        f"{percent(pair.count / missed.sum())} of all errors.",
+        "confusions",
+        a,
+        b,
+    )
+
+
+def _calibration(results: Results) -> Iterator[Finding]:
+    calibration = results.calibration
+    if calibration is None or not calibration.miscalibrated or calibration.ece < 0.01:
+        return
+    gap = calibration.confidence - calibration.accuracy
+    if abs(gap) > calibration.ece / 2:
+        text = (
+            f"The model is {'over' if gap > 0 else 'under'}confident: it averages "
+            f"{percent(calibration.confidence)} confidence and is right {percent(calibration.accuracy)} of the time"
+        )
+    else:
+        text = f"The model's confidence is off by {percent(calibration.ece)} on average, in both directions"
+    fitted = calibration.temperature
+    if fitted and fitted.ece < 0.8 * calibration.ece:
+        text += (
+            f"; a temperature of {fitted.value:.2f} cuts its calibration error from "
+            f"{percent(calibration.ece)} to {percent(fitted.ece)}"
+        )
+    yield Finding("miscalibrated", text + ".", "calibration")
+
+
+def _suspects(results: Results) -> Iterator[Finding]:
+    if results.suspects and (count := len(results.suspects.rows)):
+        yield Finding(
+            "label-suspects",
+            f"{counted(count, 'label is', 'labels are')} worth reviewing ({percent(count / results.n)} of rows): "
+            "the model clearly favours another class.",
+            "suspects",
+        )
+
+
+def _imbalance(results: Results) -> Iterator[Finding]:
+    accuracy, balanced = results.metrics["accuracy"], results.metrics["balanced_accuracy"]
+    if accuracy.value - balanced.value >= 0.05 and balanced.high < accuracy.value:
+        yield Finding(
+            "imbalance",
+            f"Large classes flatter the accuracy of {percent(accuracy.value)}: with every class counting the same, "
+            f"it is {percent(balanced.value)}.",
+            "data",
+        )
+
+
+def _slices(results: Results) -> Iterator[Finding]:
+    for part in results.slices.found[:SLICES] if results.slices else ():
+        if results.task == "regression":
+            ratio = f", {part.error.value / part.rest:.1f} times as large" if part.rest else ""
+            effect = (
+                f"an MSE of {number(part.error.value, 3)} against {number(part.rest, 3)} elsewhere{ratio}"
+            )
+        else:
+            effect = (
+                f"an error rate of {percent(part.error.value)} against {percent(part.rest)} elsewhere, "
+                f"and hold {percent(part.share)} of all errors"
+            )
+        text = f"The {counted(part.n, 'row')} where {part.description} have {effect}."
+        yield Finding("weak-slice", text, "slices", shareable=part.shareable)
+
+
+def _leaks(results: Results) -> Iterator[Finding]:
+    if results.leaks is None:
+        return
+    for split, count in results.leaks.shared:
+        if count:
+            yield Finding(
+                "leak" if count >= results.n / 100 else "shared-pictures",
+                f"{counted(count, 'picture')} ({percent(count / results.n)} of rows) also "
+                f"{'appears' if count == 1 else 'appear'} in the {split} split, so the splits are not independent.",
+                "leaks",
+            )
+    if results.leaks.conflicts:
+        text = f"{counted(results.leaks.conflicts, 'picture has', 'pictures have')} a duplicate under another label."
+        yield Finding("conflicting-labels", text, "leaks")
+
+
+def _regression(results: Results) -> Iterator[Finding]:
+    regression = results.regression
+    assert regression is not None
+    r2, bias, rmse, mae = (results.metrics[name] for name in ("r2", "bias", "rmse", "mae"))
+    if r2.low <= 0 or r2.value <= 0:
+        verdict = "is worse than" if r2.high < 0 else "is not clearly better than"
+        text = f"With an R² of {number(r2.value, 3)}, the model {verdict} always answering the mean."
+        yield Finding("near-baseline", text, "regression")
+    if (bias.low > 0 or bias.high < 0) and abs(bias.value) >= 0.2 * rmse.value:
+        text = f"Predictions run {'high' if bias.value > 0 else 'low'} by {number(abs(bias.value), 3)} on average."
+        yield Finding("biased", text, "regression")
+    band = max(regression.bands, key=lambda band: band.mae.value)
+    if band.mae.low > 1.25 * mae.high:
+        yield Finding(
+            "uneven-error",
+            f"Errors are largest where the true value is {number(band.low, 3)} to {number(band.high, 3)}: "
+            f"the MAE there is {number(band.mae.value, 3)}, against {number(mae.value, 3)} overall.",
+            "regression",
+        )
+    outside = regression.below + regression.above
+    if outside >= max(10, results.n / 100):  # about two would fall outside by chance, at any size
+        yield Finding(
+            "out-of-range",
+            f"{outside:,} predictions ({percent(outside / results.n)}) fall outside the range of the true values, "
+            f"{number(regression.low, 3)} to {number(regression.high, 3)}.",
+            "regression",
+        )

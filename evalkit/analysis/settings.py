@@ -1,0 +1,25 @@
+"""How a run is analysed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Literal
+
+from evalkit.errors import InputError
+
+MOST_BINS = 1000
+
+
+@dataclass(frozen=True)
+class Settings:
+    bins: int = 15  # for ECE
+    by: Sequence[str] = ()  # metadata columns to break the error down by
+    images: bool = True  # False leaves pictures and raw text out of the results
+    check_pictures: bool = False  # look for duplicates and picture traits even when that is slow
+    corrections: str | PathLike[str] | None = None
+    # "metrics" stops at the figures, "findings" adds every analysis, "gallery" the examples and pictures.
+    depth: Literal["metrics", "findings", "gallery"] = "gallery"
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.bins <= MOST_BINS or self.bins % 1:
+            raise InputError(f"--bins must be a whole number from 1 to {MOST_BINS:,}, got {self.bins}.")

@@ -1,0 +1,102 @@
+"""Training curves, and what they say about overfitting and stopping early."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from evalkit.analysis.phrases import number, percent
+from evalkit.analysis.results import Finding, Training
+
+SPLITS = {"train": "train", "training": "train", "test": "test"}
+SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val")
+FEWEST_EPOCHS = 3
+
+
+def training(history: Mapping[str, np.ndarray], kept: Any = None) -> Training | None:
+    """Group history columns such as `train_loss`, `loss/val` and Keras's `val_loss` beside `loss`."""
+    series: dict[str, dict[str, tuple[float, ...]]] = {}
+    for column, values in history.items():
+        if column != "epoch" and np.isfinite(values).any():
+            quantity, split = _named(column)
+            if split in series.get(quantity, {}):
+                quantity, split = column, ""
+            series.setdefault(quantity, {})[split] = tuple(
+                np.where(np.isfinite(values), values, np.nan).tolist()
+            )
+    for splits in series.values():
+        if splits.keys() == {"", "val"}:
+            splits["train"] = splits.pop("")
+    if not series:
+        return None
+    epochs = tuple(history["epoch"].tolist())
+    ordered = {quantity: dict(sorted(splits.items())) for quantity, splits in series.items()}
+    return Training(epochs, ordered, float(kept) if kept in epochs else None)
+
+
+def _named(column: str) -> tuple[str, str]:
+    words = re.split(r"[\s_/.-]+", column.strip().lower())
+    split = next((word for word in words if word in SPLITS), None)
+    rest = [word for word in words if word != split]
+    if not rest:
+        return column, ""
+    quantity = " ".join(rest)
+    return "accuracy" if quantity == "acc" else quantity, SPLITS[split] if split else ""
+
+
+def training_findings(curves: Training) -> Iterator[Finding]:
+    loss = curves.series.get("loss", {})
+    if "val" not in loss:
+        return
+    known = np.flatnonzero(np.isfinite(loss["val"]))
+    if len(known) < FEWEST_EPOCHS:
+        return
+    epochs, val = np.array(curves.epochs)[known], np.array(loss["val"])[known]
+    kept = int(np.flatnonzero(epochs == curves.kept)[-1]) if curves.kept in epochs else len(epochs) - 1
+    accuracy = curves.series.get("accuracy", {})
+    shares = [accuracy[split][known[kept]] for split in ("train", "val") if split in accuracy]
+    if "train" in loss:
+        train = np.array(loss["train"])[known]
+        if text := _overfitting(epochs[: kept + 1], train[: kept + 1], val[: kept + 1], shares):
+            yield Finding("overfitting", text, "training")
+            return
+    recent = max(len(val) // 10, 1)
+    if 0 < val[-1] < 0.97 * val[:-recent].min() and kept == len(val) - 1:
+        yield Finding(
+            "still-improving",
+            f"Training stopped at epoch {epochs[-1]:g} with validation loss still falling, from "
+            f"{number(val[-recent - 1], 3)} at epoch {epochs[-recent - 1]:g} to {number(val[-1], 3)}; "
+            "more epochs may help.",
+            "training",
+        )
+
+
+def _overfitting(
+    epochs: np.ndarray, train: np.ndarray, val: np.ndarray, accuracies: list[float]
+) -> str | None:
+    """Judged at the last epoch given, which is the one whose weights were kept."""
+    best = int(val.argmin())
+    # Two epochs must agree, since one may be a spike.
+    if val[best] > 0 and val[-2:].min() > 1.15 * val[best] and train[-1] < train[best]:
+        return (
+            f"The model overfits: validation loss rose from {number(val[best], 3)} at epoch {epochs[best]:g} to "
+            f"{number(val[-1], 3)} at epoch {epochs[-1]:g}, while training loss kept falling."
+        )
+    if not 0 <= 3 * train[-1] < val[-1]:
+        return None
+    if len(accuracies) == 2:
+        seen, unseen = np.array(accuracies) / (100 if max(accuracies) > 1 else 1)
+        if seen - unseen >= 0.05:
+            return (
+                f"The model overfits: at epoch {epochs[-1]:g} it gets {percent(seen)} of training rows right, "
+                f"but {percent(unseen)} of validation rows."
+            )
+        return None
+    earlier = 2 * len(val) // 3 - 1
+    if train[-1] < train[earlier] / 2 and val[-1] > 0.9 * val[earlier]:
+        return (
+            f"The model overfits: after epoch {epochs[earlier]:g} training loss fell to {number(train[-1], 3)}, "
+            f"but validation loss stayed near {number(val[-1], 3)}."
+        )
+    return None

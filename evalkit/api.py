@@ -1,0 +1,217 @@
+"""`evaluate`, `compare` and `check`: read a run, analyse it, and hand the results to a renderer.
+
+Renderers are imported when used, since a command that prints JSON has no need of Jinja.
+"""
+
+import html
+import warnings
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evalkit.analysis.analyse import analyse
+from evalkit.analysis.results import Results
+from evalkit.analysis.settings import Settings
+from evalkit.errors import InputError
+from evalkit.render.data import errors_csv, json_text, metrics_dict
+from evalkit.render.output import Saved, save_files
+from evalkit.render.terminal import summary_text
+from evalkit.runs.cluster import cluster
+from evalkit.runs.options import ReadOptions
+from evalkit.runs.read import read_run
+from evalkit.runs.run import Run
+
+if TYPE_CHECKING:
+    from evalkit.analysis.comparison import ComparisonResults
+    from evalkit.analysis.gates import Gates
+
+Folder = str | PathLike[str]
+
+ARRAYS = (
+    "target",
+    "predicted",
+    "scores",
+    "probs",
+    "logits",
+    "confidence",
+    "id",
+    "images",
+    "embedding",
+    "text",
+)
+PLURALS = {"ids": "id", "embeddings": "embedding"}  # as RunWriter.log spells them
+
+
+@dataclass(frozen=True, repr=False)
+class _Document:
+    """Results that make a page. It prints as text, shows itself in a notebook, and saves."""
+
+    templates: Path | None
+
+    def to_html(self) -> str:
+        raise NotImplementedError
+
+    def files(self) -> dict[str, str]:
+        raise NotImplementedError
+
+    def save(self, folder: Folder) -> Saved:
+        """Write `files()` into `folder`. One that you wrote or edited is kept, with a warning."""
+        saved = save_files(Path(folder), self.files())
+        for note in saved.notes:
+            warnings.warn(note, stacklevel=2)
+        return saved
+
+    def _repr_html_(self) -> str:
+        return (
+            f'<iframe title="evalkit report" srcdoc="{html.escape(self.to_html())}" '
+            'sandbox="allow-scripts allow-downloads" style="width:100%;height:800px;border:0"></iframe>'
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(_Document):
+    """What `evaluate` returns. `results` holds everything as plain data."""
+
+    results: Results
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of metrics.json."""
+        return metrics_dict(self.results)
+
+    def to_html(self) -> str:
+        """The self-contained report."""
+        from evalkit.render.page import render_page
+
+        return render_page(self.results, self.templates)
+
+    def card_files(self) -> dict[str, str]:
+        """model_card.md and its figures, by file name."""
+        from evalkit.render.card import card_files
+
+        return card_files(self.results, self.templates)
+
+    def files(self) -> dict[str, str]:
+        """Every output, by file name."""
+        return {
+            "report.html": self.to_html(),
+            **self.card_files(),
+            "metrics.json": json_text(self.to_dict()),
+            "errors.csv": errors_csv(self.results),
+        }
+
+    def __repr__(self) -> str:
+        return summary_text(self.results)
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(_Document):
+    """What `compare` returns. `results` holds everything as plain data."""
+
+    results: "ComparisonResults"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of comparison.json."""
+        from evalkit.render.comparison import comparison_dict
+
+        return comparison_dict(self.results)
+
+    def to_html(self) -> str:
+        """The self-contained page."""
+        from evalkit.render.comparison import render_comparison
+
+        return render_comparison(self.results, self.templates)
+
+    def files(self) -> dict[str, str]:
+        """Every output, by file name."""
+        return {"comparison.html": self.to_html(), "comparison.json": json_text(self.to_dict())}
+
+    def __repr__(self) -> str:
+        from evalkit.render.comparison import comparison_text
+
+        return comparison_text(self.results)
+
+
+def evaluate(source: Any = None, *, templates: Folder | None = None, **options: Any) -> Evaluation:
+    """Evaluate a run folder, a file, a DataFrame, or arrays given by keyword.
+
+    >>> evaluate("runs/mine").save("out")
+    >>> evaluate(frame, target="species", predicted="guess").to_dict()
+    >>> evaluate(predicted=scores, target=labels, classes=names)
+
+    Without `source`, the arrays are `target` and any of `predicted`, `scores`, `probs`, `logits`,
+    `confidence`, `ids`, `images`, `embeddings`, `text` and a mapping of `metadata`. Other keywords are the
+    command line's flags, spelt with underscores, and `executor`. Bad input raises `InputError`.
+    """
+    with _opened([_arrays(options) if source is None else source], options) as ((run,), settings):
+        return Evaluation(_path(templates), analyse(run, settings))
+
+
+def compare(
+    base: Any, *new: Any, common_rows: bool = False, templates: Folder | None = None, **options: Any
+) -> Comparison:
+    """Test each `new` run against `base` on the same rows. Sources and options are those of `evaluate`."""
+    from evalkit.analysis.comparison import compare_runs
+
+    if not new:
+        raise InputError("compare needs a base run and at least one new run.")
+    with _opened([base, *new], options) as (runs, settings):
+        return Comparison(_path(templates), compare_runs(runs[0], runs[1:], settings, common_rows))
+
+
+def check(
+    source: Any,
+    *,
+    minimum: Mapping[str, float] | None = None,
+    maximum: Mapping[str, float] | None = None,
+    against: Any = None,
+    common_rows: bool = False,
+    **options: Any,
+) -> "Gates":
+    """Hold a run to limits such as ``minimum={"recall[cat]": 0.8}``, or `against` a base run. See `.passed`."""
+    from evalkit.analysis.gates import check_run
+
+    with _opened([source] if against is None else [source, against], options) as (runs, settings):
+        base = None if against is None else runs[1]
+        return check_run(runs[0], settings, minimum or {}, maximum or {}, base, common_rows)
+
+
+def _path(folder: Folder | None) -> Path | None:
+    return None if folder is None else Path(folder)
+
+
+def _arrays(options: dict[str, Any]) -> dict[str, Any]:
+    """Move the arrays out of `options`, into a table."""
+    table = {}
+    for key in (*ARRAYS, *PLURALS):
+        if not isinstance(options.get(key, ""), str | PathLike) and (array := options.pop(key)) is not None:
+            table[PLURALS.get(key, key)] = array
+    if "target" not in table:
+        raise InputError("evaluate needs a path or a table, or else arrays as predicted=... and target=...")
+    metadata = options.pop("metadata", None)
+    if metadata is not None and (clash := sorted(table.keys() & set(metadata))):
+        raise InputError(f"The metadata column {clash[0]!r} has the name of another argument. Rename it.")
+    return table | ({} if metadata is None else dict(metadata))
+
+
+@contextmanager
+def _opened(sources: list[Any], options: dict[str, Any]) -> Iterator[tuple[list[Run], Settings]]:
+    """Read the runs, with their scores handed to the executor that the options ask for."""
+    for key in ("by", "drop"):
+        given = options.get(key) or ()
+        options[key] = (given,) if isinstance(given, str) else tuple(given)
+    scheduler: str | None = options.pop("scheduler", None)
+    executor: Executor | None = options.pop("executor", None)
+    reading = ReadOptions(**_taken(options, ReadOptions))
+    settings = Settings(images=not options.pop("no_images", False), **_taken(options, Settings))
+    if options:
+        raise TypeError(f"unexpected keyword argument {next(iter(options))!r}")
+    with cluster(scheduler) as remote:
+        yield [read_run(source, reading).on(remote or executor) for source in sources], settings
+
+
+def _taken(options: dict[str, Any], kind: type) -> dict[str, Any]:
+    return {field.name: options.pop(field.name) for field in fields(kind) if field.name in options}

@@ -1,0 +1,150 @@
+"""metrics.json and errors.csv."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from evalkit.analysis.results import Results
+from evalkit.metrics.intervals import Estimate
+from evalkit.runs.spreadsheet import escape
+
+FORMAT_VERSION = 1
+FOR_THE_PAGE = {"examples", "shareable", "shared_examples", "conflict_examples", "density", "extent", "grid"}
+
+
+def plain(value: Any) -> Any:
+    """Dataclasses, tuples and NumPy scalars as strict JSON data: what is undefined becomes None."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Estimate):
+        return {"value": plain(value.value), "low": plain(value.low), "high": plain(value.high)}
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if is_dataclass(value):
+        names = (field.name for field in fields(value) if field.name not in FOR_THE_PAGE)
+        return {name: plain(getattr(value, name)) for name in names}
+    return plain(value.item()) if isinstance(value, np.generic) else value
+
+
+def metrics_dict(results: Results) -> dict[str, Any]:
+    """The contents of metrics.json. docs/metrics-json.md describes each key."""
+    data = {
+        "format_version": FORMAT_VERSION,
+        "name": results.name,
+        "task": results.task,
+        "split": results.split,
+        "n": results.n,
+        "complete": results.complete,
+        "on_training_rows": results.on_training_rows,
+        "metrics": plain(results.metrics),
+        "baseline": plain(results.baseline),
+        "findings": [{"code": finding.code, "text": finding.text} for finding in results.findings],
+        "slices": _slices(results),
+    }
+    if results.task == "classification":
+        data |= _classification(results)
+    optional = ("score_kind", "calibration", "coverage", "regression", "breakdowns", "leaks", "corrections")
+    data |= {name: plain(getattr(results, name)) for name in optional if getattr(results, name)}
+    return data | {"roles": results.roles, "notes": list(results.notes), "skipped": plain(results.skipped)}
+
+
+def _classification(results: Results) -> dict[str, Any]:
+    names, cells = results.classes, results.cells
+    assert cells is not None
+    data = {
+        "classes": list(names),
+        "per_class": [
+            {"name": row.name, "support": row.support, **plain(row.metrics)} for row in results.per_class
+        ],
+        "cells": np.stack([cells.true, cells.predicted, cells.count], axis=1).tolist(),
+        "confused_pairs": [
+            {
+                "true": names[pair.true],
+                "predicted": names[pair.predicted],
+                "count": pair.count,
+                "rate": pair.rate,
+            }
+            for pair in results.pairs
+        ],
+        "label_suspects": [],
+    }
+    if found := results.suspects:
+        columns = zip(
+            found.ids, found.given.tolist(), found.suggested.tolist(), found.score.tolist(), strict=True
+        )
+        data["label_suspects"] = [
+            {"id": name, "given": names[given], "suggested": names[suggested], "score": score}
+            for name, given, suggested, score in columns
+        ]
+    return data | ({"ranked_classes": results.ranking.defined} if results.ranking else {})
+
+
+def _slices(results: Results) -> list[dict[str, Any]]:
+    error = "mse" if results.task == "regression" else "error_rate"
+    return plain(
+        [
+            {
+                "description": part.description,
+                "n": part.n,
+                error: part.error.value,
+                "low": part.error.low,
+                "high": part.error.high,
+                "elsewhere": part.rest,
+                "expected": part.expected,
+                "share_of_errors": part.share,
+                "p_adjusted": part.p_adjusted,
+            }
+            for part in (results.slices.found if results.slices else ())
+        ]
+    )
+
+
+def json_text(data: Mapping[str, Any]) -> str:
+    """Strict JSON with a line for each key and for each item under it: readable, and quick to write."""
+    dump = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+    lines = []
+    for key, value in data.items():
+        if isinstance(value, dict) and value:
+            text = (
+                "{\n    "
+                + ",\n    ".join(f"{dump(name)}: {dump(item)}" for name, item in value.items())
+                + "\n  }"
+            )
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            text = "[\n    " + ",\n    ".join(map(dump, value)) + "\n  ]"
+        else:
+            text = dump(value)
+        lines.append(f"  {dump(key)}: {text}")
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def errors_csv(results: Results) -> str:
+    mistakes = results.mistakes
+    assert mistakes is not None
+    labels = [mistakes.true, mistakes.predicted]
+    if results.classes:
+        names = np.array(_escaped(list(results.classes)), object)
+        labels = [names[positions] for positions in labels]
+    confidence = [""] * len(mistakes.ids)
+    if mistakes.confidence is not None:
+        confidence = [f"{value:.7g}" for value in mistakes.confidence.tolist()]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["id", "true", "predicted", "confidence"])
+    writer.writerows(
+        zip(_escaped(mistakes.ids), *(column.tolist() for column in labels), confidence, strict=True)
+    )
+    return text.getvalue()
+
+
+def _escaped(texts: list[str]) -> list[str]:
+    return escape(pa.array(texts, pa.string())).to_pylist()
