@@ -13,12 +13,16 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         yield scratch
-        # A full disk may show only here, and a power cut must not leave an empty file under the real name.
-        with scratch.open("r+b") as written:
-            os.fsync(written.fileno())
+        sync(scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Wait for the disk. A full one may show only now, and a power cut must not leave an empty file."""
+    with path.open("r+b") as written:
+        os.fsync(written.fileno())
 
 
 def write_atomic(path: Path, content: bytes) -> None:

@@ -51,6 +51,23 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+        chromium = playwright.chromium.launch(
+            executable_path=program, args=["--disable-gpu", "--disable-quic"]
+        )
         yield chromium
         chromium.close()
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run the command line in this process: ``cli("metrics", path)`` gives (exit code, stdout, stderr)."""
+    from evalkit.cli import main
+
+    def run(*args):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(arg) for arg in args])
+        sys.stdout.flush()
+        return stop.value.code, *capfd.readouterr()
+
+    return run

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evalkit.analysis.facts import Facts, positive_class
 from evalkit.analysis.results import Curve, Ranking
+from evalkit.errors import InputError
+from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.intervals import Estimate, proportion
 from evalkit.metrics.ranking import OneVsRest, Positives, count_negatives, one_vs_rest
 from evalkit.metrics.scores import Keys, probabilities
@@ -26,7 +29,28 @@ class Ranked:
     ranking: Ranking
 
 
-def standings(scores: Matrix, target: np.ndarray, key: np.ndarray, keys: Keys) -> list[OneVsRest]:
+def standings(scores: ArrayLike, target: ArrayLike, kind: str = "probs") -> list[OneVsRest]:
+    """Each class against the rest, from (N, K) `scores` of a `kind` and (N,) class positions.
+
+    >>> [one.roc_auc() for one in standings([[0.8, 0.2], [0.4, 0.6]], [0, 1])]
+    [1.0, 1.0]
+    """
+    scores, target = to_numpy(scores), to_numpy(target)
+    if (
+        scores.ndim != 2
+        or target.shape != scores.shape[:1]
+        or target.dtype.kind not in "iu"
+        or not len(target)
+    ):
+        raise InputError(f"Expected (N, K) scores and (N,) integers, got {scores.shape} and {target.shape}.")
+    if target.min() < 0 or target.max() >= scores.shape[1] or not scores.max() < np.inf:
+        raise InputError(f"Expected finite scores, and targets from 0 to {scores.shape[1] - 1}.")
+    matrix, keys = Matrix.of(scores), Keys(kind)
+    key = np.concatenate(matrix.sum(lambda block, own: [keys.own(block, own)], target))
+    return _standings(matrix, target, key, keys)
+
+
+def _standings(scores: Matrix, target: np.ndarray, key: np.ndarray, keys: Keys) -> list[OneVsRest]:
     """Each class against the rest, given every row's `key` for its true class."""
     positives = Positives.of(key, target, scores.width)
     cells = min(SORTED_CELLS, max(math.ceil(len(target) / THREADS) * scores.width, 1 << 20))
@@ -45,7 +69,7 @@ def rank(run: Run, facts: Facts) -> Ranked | None:
     scores, keys = run.rows.scores, facts.keys
     if scores is None or keys is None or facts.key is None or facts.rank is None:
         return None
-    classes = standings(scores, facts.target, facts.key, keys)
+    classes = _standings(scores, facts.target, facts.key, keys)
     aucs = [one.roc_auc_estimate() for one in classes]
     precisions = [one.average_precision() for one in classes]
     metrics = {

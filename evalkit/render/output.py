@@ -13,7 +13,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from evalkit.errors import InputError
-from evalkit.files import atomic, write_atomic
+from evalkit.files import atomic, sync, write_atomic
 
 LEDGER = ".evalkit-written"
 
@@ -40,7 +40,9 @@ def save_files(folder: Path, files: Mapping[str, str]) -> Saved:
         paths = {name: _place(folder / name, content) for name, content in contents.items()}
         with ExitStack() as pending:
             for name, content in contents.items():
-                pending.enter_context(atomic(paths[name])).write_bytes(content)
+                scratch = pending.enter_context(atomic(paths[name]))
+                scratch.write_bytes(content)
+                sync(scratch)
             known = _ledger(folder)
             fresh = [digest for digest in map(_digest, contents.values()) if digest not in known]
             with (folder / LEDGER).open("ab") as ledger:

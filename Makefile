@@ -1,0 +1,30 @@
+# Each target makes its own virtual environment, and makes it again when pyproject.toml changes.
+PYTHON ?= python3
+BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: demo test lint bench
+
+demo: .venv-demo/ready
+	.venv-demo/$(BIN)/evalkit demo
+
+test: lint
+	.venv/$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: .venv/ready
+	.venv/$(BIN)/ruff check .
+	.venv/$(BIN)/ruff format --check .
+	.venv/$(BIN)/mypy
+	.venv/$(BIN)/lint-imports
+
+bench: .venv-bench/ready .venv-peers/ready
+	.venv-bench/$(BIN)/python benchmarks/run.py --peers .venv-peers/$(BIN)/python $(ONLY)
+
+.venv-demo/ready: INSTALL = -e .
+.venv/ready: INSTALL = -e ".[train,dask,test]"
+.venv-bench/ready: INSTALL = -e ".[train,dask,bench]"
+.venv-peers/ready: INSTALL = -r benchmarks/peers/requirements.txt
+
+%/ready: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/$(BIN)/python -m pip install --quiet $(INSTALL)
+	touch $@

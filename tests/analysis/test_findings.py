@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from evalkit import evaluate
+from evalkit.analysis.training import training, training_findings
+
+
+def said(**arrays):
+    return {finding.code: finding.text for finding in evaluate(**arrays).results.findings}
+
+
+def from_matrix(matrix, classes):
+    true, predicted = np.indices(np.shape(matrix)).reshape(2, -1).repeat(np.ravel(matrix), axis=1)
+    return said(target=true, predicted=predicted, classes=classes)
+
+
+def test_the_weak_class_and_its_pair():
+    matrix = [[98, 1, 1, 0], [1, 60, 38, 1], [0, 10, 89, 1], [1, 0, 0, 99]]
+    found = from_matrix(matrix, ["ant", "cat", "dog", "eel"])
+    assert found == {
+        "weak-class": "The weakest class is cat: its recall is 60.0%, against 95.3% for the rest, "
+        "and 38 of its 40 errors go to dog.",
+        "confused-pair": "The model takes cat for dog 38 times and the reverse 10 times: 88.9% of all errors.",
+    }
+
+
+def test_a_model_that_names_the_majority():
+    found = from_matrix([[90, 0], [10, 0]], ["ok", "defect"])
+    assert list(found) == ["near-baseline", "never-predicted", "imbalance"]
+    assert found["never-predicted"] == "The model never predicts defect (10 rows)."
+
+
+def test_a_perfect_run_has_nothing_to_fix():
+    assert from_matrix(np.eye(3, dtype=int) * 50, ["a", "b", "c"]) == {}
+
+
+def test_evenly_spread_errors_seldom_give_a_finding():
+    rng = np.random.default_rng(0)
+    alarms = 0
+    for _ in range(60):
+        target = rng.integers(0, 10, 1000)
+        predicted = (target + (rng.random(1000) < 0.2) * rng.integers(1, 10, 1000)) % 10
+        alarms += bool(said(target=target, predicted=predicted))
+    assert alarms <= 3
+
+
+def test_overconfidence():
+    target = np.arange(1000) % 3
+    found = said(
+        target=target,
+        predicted=np.where(np.arange(1000) < 800, target, (target + 1) % 3),
+        confidence=np.full(1000, 0.99),
+    )
+    assert found["miscalibrated"] == (
+        "The model is overconfident: it averages 99.0% confidence and is right 80.0% of the time."
+    )
+
+
+def test_regression_findings():
+    rng = np.random.default_rng(0)
+    target = rng.random(2000)
+    assert said(target=target, predicted=(target + rng.normal(0, 0.05, 2000)).clip(0.001, 0.999)) == {}
+    found = said(target=target, predicted=target + 0.1 + rng.normal(0, 0.02 + 0.4 * (target > 0.9)))
+    assert list(found) == ["biased", "uneven-error", "out-of-range"]
+    assert "near-baseline" in said(target=target, predicted=rng.random(2000))
+
+
+@pytest.mark.parametrize(
+    ("train", "val", "kept", "codes"),
+    [
+        ([1, 0.5, 0.3, 0.2, 0.1], [1, 0.6, 0.7, 0.8, 0.9], None, ["overfitting"]),
+        ([1, 0.5, 0.3, 0.2, 0.1], [1, 0.6, 0.7, 0.8, 0.9], 2, []),
+        ([1, 0.8, 0.6, 0.5, 0.4], [1, 0.8, 0.7, 0.6, 0.5], None, ["still-improving"]),
+        ([1, 0.6, 0.5, 0.45, 0.44], [1, 0.6, 0.52, 0.5, 0.499], None, []),
+        ([1, 0.6, 0.5, 0.45, 0.44], [1, 0.6, 0.52, 0.5, 0.9], None, []),
+        ([1, 0.5], [1, 0.5], None, []),
+    ],
+)
+def test_training_findings(train, val, kept, codes):
+    history = {"epoch": np.arange(1.0, len(val) + 1), "loss": np.array(train), "val_loss": np.array(val)}
+    assert [finding.code for finding in training_findings(training(history, kept))] == codes
