@@ -1,9 +1,19 @@
 """What a user can say about a file that evalkit would otherwise infer."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from os import PathLike
 from typing import Any
+
+from evalkit.errors import InputError
+
+CHOICES = {
+    "task": ("classification", "regression"),
+    "score_kind": ("probs", "logits", "ranking"),
+    "labels": ("names", "positions"),
+}
 
 
 @dataclass(frozen=True)
@@ -26,3 +36,15 @@ class ReadOptions:
     threshold: float | None = None
     encoding: str | None = None
     sheet: str | None = None
+    labels: str | None = None  # whether labels are the classes' names or positions, when both would fit
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"--{name.replace('_', '-')} is one of {', '.join(choices)}, not {value!r}.")
+        if self.threshold is not None and not (
+            isinstance(self.threshold, Real) and math.isfinite(self.threshold)
+        ):
+            raise InputError(f"--threshold is a finite number, not {self.threshold!r}.")
+        drop = [self.drop] if isinstance(self.drop, str) else self.drop or ()
+        object.__setattr__(self, "drop", tuple(map(str, drop)))

@@ -1,0 +1,97 @@
+"""NumPy and Python values to Arrow and back, through buffers.
+
+pyarrow's own ways (`pa.array`, `pa.scalar`, `to_numpy`, and any kernel given a Python value) import
+pandas, which costs a small report more than reading does.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Column = pa.Array | pa.ChunkedArray
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def from_numpy(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
+    """(N,) numbers or booleans as an Arrow array that is null where `missing` is true."""
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    data = _bits(values) if values.dtype == bool else pa.py_buffer(values)
+    valid = None if missing is None else _bits(~missing)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
+
+
+def from_strings(values: Sequence[str | None]) -> pa.Array:
+    """Python strings as an Arrow array. None becomes null."""
+    encoded = [(value or "").encode(errors="replace") for value in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    valid = _bits(np.array([value is not None for value in values], bool))
+    buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    array = pa.Array.from_buffers(pa.large_string(), len(values), buffers)
+    return array.cast(pa.string()) if offsets[-1] < 2**31 else array
+
+
+def to_numpy(column: Column, fill: Any = None) -> np.ndarray:
+    """A column of numbers or booleans as (N,) NumPy, which may be read-only.
+
+    Nulls become `fill`: by default NaN among floats, and otherwise 0 or False.
+    """
+    if pa.types.is_boolean(column.type):
+        return to_numpy(column.cast(pa.uint8()), fill).view(bool)
+    kind = "f" if pa.types.is_floating(column.type) else "ui"[pa.types.is_signed_integer(column.type)]
+    dtype = np.dtype(f"{kind}{column.type.bit_width // 8}")
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    parts = [
+        np.frombuffer(c.buffers()[1], dtype, len(c), c.offset * dtype.itemsize) for c in chunks if len(c)
+    ]
+    values = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
+    if not column.null_count:
+        return values
+    fill = (np.nan if kind == "f" else 0) if fill is None else fill
+    return np.where(to_numpy(pc.is_null(column)), dtype.type(fill), values)
+
+
+def take(column: Column, rows: np.ndarray) -> Column:
+    """The cells at these positions. A negative position gives null."""
+    missing = rows < 0
+    return column.take(from_numpy(rows, missing if missing.any() else None))
+
+
+def blank(column: Column, where: np.ndarray) -> Column:
+    """`column` with nulls where the mask is true."""
+    return take(column, np.where(where, -1, np.arange(len(column)))) if where.any() else column
+
+
+def matches(column: Column, pattern: str) -> np.ndarray:
+    """Which cells of a text column hold a regular expression. Nulls do not."""
+    return to_numpy(pc.match_substring_regex(column, pattern))
+
+
+def encode(column: Column) -> tuple[pa.Array, np.ndarray]:
+    """The distinct values in order of appearance, and each row's int32 place among them (-1 for null)."""
+    coded = pc.dictionary_encode(chunked(column))
+    if not len(coded):
+        return pa.nulls(0, column.type), np.empty(0, np.int32)
+    indices = pa.chunked_array([chunk.indices for chunk in coded.chunks])
+    return coded.chunks[-1].dictionary, to_numpy(indices, -1)
+
+
+def chunked(column: Column) -> pa.ChunkedArray:
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+
+
+def _bits(mask: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(mask, bitorder="little"))
