@@ -16,15 +16,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
-from torch import nn
-from torchvision import transforms
-
 from evalkit.trainers.data import Data, Split
 from evalkit.trainers.learner import Blueprint, build
 from evalkit.trainers.recipes import RECIPES
 from evalkit.trainers.settings import Settings
 from evalkit.trainers.torch_learner import pick_device
+from PIL import Image
+from torch import nn
+from torchvision import transforms
 
 CPU_STEPS = {"fashion-mnist": 60, "cifar10": 4}
 GPU_STEPS = 300

@@ -20,6 +20,7 @@ from .settings import Settings
 BEST = Path("model", "best.npz")
 LAST = Path("model", "last.npz")
 EXPORT = Path("model", "model.pt2")
+DAMAGE = (BadZipFile, EOFError, LookupError, MemoryError, OSError, RuntimeError, TypeError, ValueError)
 
 
 @dataclass
@@ -62,9 +63,9 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (BadZipFile, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
+    except DAMAGE as error:
         raise InputError(
-            f"{path} is damaged, or is not a checkpoint that this evalkit wrote. Copy it again, or train anew."
+            f"{path} is damaged, or is no checkpoint of this evalkit's. Copy it again, or train anew."
         ) from error
 
 

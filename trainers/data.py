@@ -14,7 +14,8 @@ class Preprocessing:
     """How a picture becomes a model's input: ``(pixel / white - mean) / std`` at `size` x `size`.
 
     `ink` is "light" or "dark" for a shape on a plain ground, and empty for photographs. Such a shape
-    is fitted into `box` pixels, and drawn with strokes `stroke` pixels wide if it is handwriting.
+    is fitted into `box` pixels or, with `narrow`, made that tall, upright and at most `narrow` wide.
+    Handwriting has strokes `stroke` pixels wide. `speckled` pictures may have noise on their ground.
     """
 
     size: int
@@ -23,6 +24,7 @@ class Preprocessing:
     white: int = 255
     ink: str = ""
     box: int = 0
+    narrow: int = 0
     stroke: float = 0.0
     speckled: bool = False
 

@@ -21,7 +21,7 @@ def digits(folder: Path | None, settings: Settings) -> Data:
     bunch = load_digits()
     everything = Split(bunch.images.astype(np.uint8)[..., None], bunch.target, np.arange(len(bunch.target)))
     rest, test = hold_out(everything, 0.2)
-    preprocessing = Preprocessing(8, (0.0,), (1.0,), white=16, ink="light", box=8, stroke=1.4)
+    preprocessing = Preprocessing(8, (0.0,), (1.0,), white=16, ink="light", box=8, narrow=6, stroke=1.2)
     return Data("scikit-learn digits", list("0123456789"), preprocessing, *hold_out(rest, 0.2), test)
 
 

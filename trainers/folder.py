@@ -64,7 +64,7 @@ def _subfolders(folder: Path) -> list[Path]:
 def _split_folders(root: Path) -> dict[str, Path]:
     folders = _subfolders(root)
     names = [SPLITS.get(folder.name.lower()) for folder in folders]
-    # Beside other classes, a folder called "train" that holds no class folders is the class of railway trains.
+    # Beside other classes, a "train" folder that holds no class folders is the class of railway trains.
     above_classes = [
         name for name, folder in zip(names, folders, strict=True) if name and _subfolders(folder)
     ]

@@ -80,7 +80,7 @@ class NormedConv(nn.Module):
 
 
 def _channels_last(filters: Tensor) -> Tensor:
-    """With one input channel the two layouts are the same memory, and only strides tell torch which is meant."""
+    """With one input channel both layouts are the same memory: only strides tell torch which is meant."""
     return filters.clone(memory_format=torch.channels_last)
 
 
@@ -130,5 +130,5 @@ def _transforms(dtype: torch.dtype) -> list[Tensor]:
 
 
 def _tiles(maps: Tensor, side: int) -> Tensor:
-    """A view (side, side, N, rows, columns, C) of the squares that start at every fourth pixel of (N, H, W, C)."""
+    """A view (side, side, N, rows, columns, C) of the squares at every fourth pixel of (N, H, W, C)."""
     return maps.unfold(1, side, 4).unfold(2, side, 4).permute(4, 5, 0, 1, 2, 3)

@@ -46,7 +46,7 @@ class Learner(Protocol):
 
 
 def build(blueprint: Blueprint, device: str | None = None, *, pretrained: bool = False) -> Learner:
-    """A newly initialised model. Only `pretrained` lets it download the weights that its recipe starts from."""
+    """A newly initialised model. Only `pretrained` lets it download its recipe's starting weights."""
     if blueprint.settings.model == "numpy":
         from .numpy_learner import NumpyLearner
 

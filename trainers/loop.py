@@ -77,7 +77,7 @@ def accuracy(outputs: np.ndarray, target: np.ndarray) -> float:
 
 
 def _epoch(learner: Learner, data: Data, settings: Settings, epoch: int) -> dict[str, float]:
-    # All of an epoch's randomness comes from the seed and its number, so a resumed run repeats an unbroken one.
+    # An epoch's randomness comes from the seed and its number, so a resumed run repeats an unbroken one.
     random = np.random.default_rng([settings.seed, epoch])
     order = random.permutation(len(data.train))
     if len(order) % settings.batch_size == 1:

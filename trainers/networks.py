@@ -64,12 +64,10 @@ def _body(model: str, hidden: int, pretrained: bool) -> tuple[nn.Module, int, fl
             first = [nn.Flatten(), nn.Linear(28 * 28, hidden), nn.ReLU(), Dropout(0.1)]
             return nn.Sequential(*first, nn.Linear(hidden, hidden), nn.ReLU()), hidden, 0.1
         case "deep":
-            second = [conv(32, 48), conv(48, 48, pool=True)]
-            return (
-                nn.Sequential(conv(1, 32, pool=True), *second, conv(48, 96), conv(96, 96), *average),
-                96,
-                0.1,
-            )
+            # A black margin makes the sides 16 and 8 further in, which Winograd's convolution needs.
+            first = [nn.ConstantPad2d(2, -1.0), conv(1, 32, pool=True)]
+            rest = [conv(32, 64), conv(64, 64, pool=True), conv(64, 128), conv(128, 128)]
+            return nn.Sequential(*first, *rest, *average), 128, 0.1
         case "small":
             strided = [conv(16, 32, stride=2), conv(32, 64, stride=2)]
             return nn.Sequential(conv(1, 16), *strided, conv(64, 64), *average), 64, 0.0

@@ -54,9 +54,7 @@ def predict(run: Path, inputs: list[Path]) -> list[str]:
             answer = ", ".join(f"{label} ({share:.1%})" for label, share in guesses)
         else:
             answer = "{} {:.3f}".format(*guesses[0])
-        line = f"{path}: {answer}"
-        # A colleague's class names must not be able to steer the terminal.
-        lines.append("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+        lines.append(f"{path}: {answer}")
     return lines
 
 

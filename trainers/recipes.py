@@ -123,7 +123,7 @@ CIFAR10 = Recipe(
     {
         "summary": "Sorts a 32 x 32 colour photograph into one of ten kinds of animal and vehicle.",
         "intended_use": "Research and teaching, on 32 x 32 photographs with one prominent subject.",
-        "out_of_scope": "Driving, surveillance or any decision about safety; subjects outside the ten classes.",
+        "out_of_scope": "Driving, surveillance or decisions about safety; subjects outside the ten classes.",
         "training_data": "CIFAR-10 (Krizhevsky, Nair and Hinton).",
         "caveats": [
             "Some test pictures have near-duplicates among the training pictures, which flatters the result.",
@@ -143,7 +143,7 @@ NOISY_MNIST = Recipe(
         "summary": "Scores from 0 to 1 how much a 28 x 28 black-on-white picture looks like a clean digit.",
         "intended_use": "Teaching regression on pictures: rating handwritten digits spoilt by speckle.",
         "out_of_scope": "Telling digits from letters or other shapes, and reading which digit it is.",
-        "training_data": "MNIST (LeCun, Cortes and Burges), inverted, with random pixels blackened or erased.",
+        "training_data": "MNIST (LeCun, Cortes and Burges), inverted, with random pixels inked or erased.",
         "caveats": [
             "Every training picture began as a digit, so the model measures speckle: a clean shape that is "
             "no digit can score high. See its scores for a blank, an all-black and a blob picture.",

@@ -54,7 +54,7 @@ class TorchLearner:
         self._mixed = has_bfloat16(self._device)
         torch.manual_seed(self._settings.seed)
         self._network = Network(blueprint, pretrained).to(self._device)
-        self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network.to(memory_format=torch.channels_last)
         self._optimizer = self._make_optimizer()
         self.parameters = sum(parameter.numel() for parameter in self._network.parameters())
 
@@ -106,7 +106,7 @@ class TorchLearner:
         return outputs.numpy(), features.numpy()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.require(array, requirements="CW")).to(self._device)
+        return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(self._device)
 
     def weights(self) -> Arrays:
         return {name: value.cpu().numpy().copy() for name, value in self._network.state_dict().items()}
