@@ -1,0 +1,244 @@
+"""The report's charts, from the finished numbers in `Results`."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from evalkit.analysis.results import (
+    Balance,
+    Bin,
+    Calibration,
+    Coverage,
+    Curve,
+    Ranking,
+    Regression,
+    Results,
+    Training,
+)
+from evalkit.metrics.intervals import Estimate
+from evalkit.render import words
+from evalkit.render.environment import environment
+from evalkit.render.geometry import Axis, Chart, Line, line_chart
+from evalkit.render.matrices import confusion_grid
+
+TRAINING_CHARTS = 9
+CARD_MATRIX = 20  # classes
+_POINTS = 400  # about one for each pixel across a chart
+_HIGHLIGHTED = 3  # curves drawn in colour; more than this cannot be told apart
+_UNIT = (0.0, 1.0)
+
+
+def standalone_charts(results: Results, templates: Path | None = None) -> dict[str, str]:
+    """SVG files for the model card, by file name. They carry their own style, and no user's picture.
+
+    As the run allows: confusion_matrix.svg (up to `CARD_MATRIX` classes), reliability.svg and
+    predicted_against_true.svg.
+    """
+    load = environment(templates).get_template
+    files = {}
+    if results.cells is not None and len(results.classes) <= CARD_MATRIX:
+        grid = confusion_grid(results.cells.matrix(), results.classes)
+        files["confusion_matrix.svg"] = load("charts/matrix_file.svg").render(grid=grid)
+    if results.calibration:
+        files["reliability.svg"] = load("charts/chart_file.svg").render(
+            chart=reliability(results.calibration)
+        )
+    if results.regression:
+        chart = predicted_against_true(results.regression)
+        files["predicted_against_true.svg"] = load("charts/chart_file.svg").render(chart=chart)
+    return files
+
+
+def weakest_curves(results: Results) -> list[Curve]:
+    """The curves to draw, lowest average precision first. A class that is never or always true has none."""
+    curves = [c for c in results.ranking.curves if c.positives and c.negatives] if results.ranking else []
+    return sorted(curves, key=lambda c: results.per_class[c.position].metrics["average_precision"].value)
+
+
+def roc(curves: Sequence[Curve], classes: Sequence[str]) -> Chart:
+    lines = [
+        Line(
+            classes[curve.position],
+            [0, *(count / curve.negatives for count in curve.false_positives), 1],
+            [0, *(count / curve.positives for count in curve.true_positives), 1],
+            style=_emphasis(rank),
+        )
+        for rank, curve in enumerate(curves)
+    ]
+    x, y = Axis("False positive rate", _UNIT, percent=True), Axis("Recall", _UNIT, percent=True)
+    return line_chart("ROC curves", [*lines, Line("", _UNIT, _UNIT, style="guide")], x, y)
+
+
+def precision_recall(curves: Sequence[Curve], classes: Sequence[str]) -> Chart:
+    lines = []
+    for rank, curve in enumerate(curves):
+        cuts = [cut for cut in operating_points(curve) if not math.isnan(cut.precision)]
+        recall, precision = [cut.recall for cut in cuts], [cut.precision for cut in cuts]
+        # Steps, as average precision counts them: a straight line between two points would flatter.
+        x = [value for pair in zip([0, *recall], recall, strict=False) for value in pair]
+        y = [value for value in precision for _ in range(2)]
+        lines.append(Line(classes[curve.position], x, y, style=_emphasis(rank)))
+    across, up = Axis("Recall", _UNIT, percent=True), Axis("Precision", _UNIT, percent=True)
+    return line_chart("Precision against recall", lines, across, up)
+
+
+def _emphasis(rank: int) -> str:
+    return "line" if rank < _HIGHLIGHTED else "faint"
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """A curve's counts at one threshold, and the shares that they amount to."""
+
+    threshold: float
+    counts: tuple[int, int, int, int]  # found, missed, false alarms, rightly passed over
+    precision: float
+    recall: float
+    f1: float
+    accuracy: float
+
+
+def operating_points(curve: Curve) -> list[OperatingPoint]:
+    points = []
+    for threshold, found, alarms in zip(
+        curve.threshold, curve.true_positives, curve.false_positives, strict=True
+    ):
+        missed, passed = curve.positives - found, curve.negatives - alarms
+        shares = (
+            _ratio(found, found + alarms),
+            _ratio(found, curve.positives),
+            _ratio(2 * found, 2 * found + alarms + missed),
+            _ratio(found + passed, curve.positives + curve.negatives),
+        )
+        points.append(OperatingPoint(threshold, (found, missed, alarms, passed), *shares))
+    return points
+
+
+def _ratio(part: int, whole: int) -> float:
+    return part / whole if whole else math.nan
+
+
+@dataclass(frozen=True)
+class ThresholdView:
+    chart: Chart
+    steps: list[dict[str, str]]  # what the explorer shows at each of the slider's places, lowest first
+    current: int
+
+
+def threshold_view(ranking: Ranking) -> ThresholdView:
+    assert ranking.explorer is not None
+    points = operating_points(ranking.explorer)[::-1]
+    x = [point.threshold for point in points]
+    current = x.index(ranking.threshold) if ranking.threshold in x else len(x) // 2
+    rates = ("precision", "recall", "f1")
+    lines = [Line(words.title(rate), x, [getattr(point, rate) for point in points]) for rate in rates]
+    axes = Axis("Threshold"), Axis("", _UNIT, percent=True)
+    chart = line_chart("Rates at each threshold", lines, *axes, [(x[current], "")])
+    steps = [
+        {"threshold": f"{point.threshold:.4g}", "left": str(chart.x.place(point.threshold))}
+        | {rate: words.percent(getattr(point, rate)) for rate in (*rates, "accuracy")}
+        | {
+            name: f"{n:,}"
+            for name, n in zip(("found", "missed", "alarms", "passed"), point.counts, strict=True)
+        }
+        for point in points
+    ]
+    return ThresholdView(chart, steps, current)
+
+
+def coverage(curve: Coverage) -> Chart:
+    x = [point.coverage for point in curve.points]
+    line = _estimates("", x, [point.accuracy for point in curve.points], "line")
+    across = Axis("Share of rows kept, most confident first", _UNIT, percent=True)
+    return line_chart("Accuracy against coverage", [line], across, Axis("Accuracy", percent=True))
+
+
+def reliability(calibration: Calibration) -> Chart:
+    lines = [_bins("As given", calibration.bins)]
+    if calibration.temperature:
+        lines.append(
+            replace(_bins("After temperature scaling", calibration.temperature.bins), low=(), high=())
+        )
+    lines.append(Line("Calibrated", _UNIT, _UNIT, style="guide"))
+    x, y = Axis("Confidence", _UNIT, percent=True), Axis("Accuracy", _UNIT, percent=True)
+    return line_chart("Reliability diagram", lines, x, y)
+
+
+def _bins(label: str, bins: Sequence[Bin]) -> Line:
+    notes = [
+        f"{b.n:,} rows: {words.percent(b.confidence)} confident, {words.percent(b.accuracy.value)} right"
+        for b in bins
+    ]
+    return replace(_estimates(label, [b.confidence for b in bins], [b.accuracy for b in bins]), notes=notes)
+
+
+def _estimates(label: str, x: Sequence[float], y: Sequence[Estimate], style: str = "dots") -> Line:
+    return Line(label, x, [e.value for e in y], [e.low for e in y], [e.high for e in y], style)
+
+
+def predicted_against_true(regression: Regression) -> Chart:
+    extent = regression.extent
+    guide = Line("Predicted equals true", extent, extent, style="guide")
+    chart = line_chart("Predicted against true", [guide], Axis("True", extent), Axis("Predicted", extent))
+    width = (chart.x.end - chart.x.start) / regression.grid
+    height = (chart.y.start - chart.y.end) / regression.grid
+    most = max(rows for _, _, rows in regression.density)
+    paths: dict[float, str] = defaultdict(str)
+    for i, j, rows in regression.density:
+        opacity = round(0.2 + 0.8 * math.log(rows) / math.log(max(most, 2)), 1)
+        corner = f"M{chart.x.start + i * width:.1f} {chart.y.start - j * height:.1f}"
+        paths[opacity] += f"{corner}h{width:.1f}v-{height:.1f}h-{width:.1f}z"
+    return replace(chart, shades=tuple(sorted(paths.items())))
+
+
+def error_along_range(regression: Regression) -> Chart:
+    bands = regression.bands
+    x = [(band.low + band.high) / 2 for band in bands]
+    lines = [
+        _estimates("Mean absolute error", x, [band.mae for band in bands]),
+        _estimates("Bias", x, [band.bias for band in bands]),
+        Line("", (regression.low, regression.high), (0, 0), style="guide"),
+    ]
+    return line_chart("Error along the range", lines, Axis("True value"), Axis("Error"))
+
+
+def training_curves(training: Training) -> list[Chart]:
+    """A chart for each of the first `TRAINING_CHARTS` quantities, with the kept epoch marked."""
+    marks = [] if training.kept is None else [(training.kept, f"kept: {training.kept:g}")]
+    quantities = list(training.series.items())[:TRAINING_CHARTS]
+    return [_history(name, training.epochs, splits, marks) for name, splits in quantities]
+
+
+def _history(
+    name: str, epochs: Sequence[float], splits: Mapping[str, Sequence[float]], marks: list[tuple[float, str]]
+) -> Chart:
+    lines = []
+    for split, values in splits.items():
+        points = _thinned([point for point in zip(epochs, values, strict=True) if math.isfinite(point[1])])
+        lines.append(Line(split, [x for x, _ in points], [y for _, y in points]))
+    share = "acc" in name.lower() and all(0 <= y <= 1 for line in lines for y in line.y)
+    x = Axis("Epoch", whole=all(float(epoch).is_integer() for epoch in epochs))
+    return line_chart(name, lines, x, Axis("", percent=share), marks)
+
+
+def class_sizes(balance: Sequence[Balance]) -> Chart:
+    """For runs with too many classes to list: each split's class sizes, largest first."""
+    lines = []
+    for split in balance:
+        points = _thinned(list(enumerate(sorted((n / split.n for n in split.counts), reverse=True), 1)))
+        lines.append(Line(split.split or "all rows", [x for x, _ in points], [y for _, y in points]))
+    top = 1.1 * max(line.y[0] for line in lines)
+    x, y = Axis("Classes, largest first", whole=True), Axis("Share of the split", (0, min(top, 1)), True)
+    return line_chart("Class sizes", lines, x, y)
+
+
+def _thinned(points: Sequence[tuple[float, float]]) -> Sequence[tuple[float, float]]:
+    """At most about `_POINTS` points, keeping the ends and each stretch's extremes, so spikes survive."""
+    if len(points) <= _POINTS:
+        return points
+    size = math.ceil(2 * len(points) / _POINTS)
+    stretches = [points[start : start + size] for start in range(0, len(points), size)]
+    extremes = {pick(stretch, key=lambda point: point[1]) for stretch in stretches for pick in (min, max)}
+    return sorted({points[0], points[-1], *extremes})

@@ -1,0 +1,33 @@
+// Sorting and searching tables. A cell sorts by its data-value, or else by its text.
+const alphabet = new Intl.Collator("en", { numeric: true });
+
+function sortTable(table, heading) {
+  const sign = heading.ariaSort === "ascending" ? -1 : 1;
+  for (const other of all("thead th", table)) other.ariaSort = null;
+  heading.ariaSort = sign > 0 ? "ascending" : "descending";
+  const keyed = all("tbody tr", table).map((row) => {
+    const cell = row.cells[heading.cellIndex];
+    return { row, key: "value" in cell.dataset ? Number(cell.dataset.value) : cell.textContent };
+  });
+  keyed.sort(({ key: a }, { key: b }) => {
+    if (typeof a === "string") return sign * alphabet.compare(a, b);
+    // Undefined figures go last either way.
+    return Number.isNaN(a) - Number.isNaN(b) || sign * (a - b) || 0;
+  });
+  table.tBodies[0].append(...keyed.map(({ row }) => row));
+}
+
+for (const heading of all("[data-sortable] thead th")) {
+  const onclick = () => sortTable(heading.closest("table"), heading);
+  heading.replaceChildren(element("button", { type: "button", onclick }, heading.textContent));
+}
+
+// A search box names the element that holds its table, and matches each row's first cell.
+for (const box of all("[data-filters]")) {
+  box.addEventListener("input", () => {
+    const wanted = box.value.trim().toLowerCase();
+    for (const row of all("tbody tr", byId(box.dataset.filters))) {
+      row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
+    }
+  });
+}
