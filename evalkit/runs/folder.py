@@ -92,6 +92,11 @@ def _gaps(path: Path, statuses: dict[int, Status]) -> list[str]:
     """A sentence for each reason to think that rows are missing."""
     if not statuses:
         return [f"The run's {layout.STATUS}/ folder is missing, so it is not known to be complete."]
+    if len({(status.launch, status.attempt) for status in statuses.values()}) > 1:
+        raise InputError(
+            f"{path.name} holds the rows of two different jobs: only some ranks have overwritten theirs. "
+            "Wait for the others, or write the run again to an empty folder."
+        )
     ranks = max(status.ranks for status in statuses.values())
     absent = ranks - len(statuses)
     stopped = [rank for rank, status in statuses.items() if not status.closed]
@@ -219,11 +224,6 @@ def _read_card(path: Path) -> dict[str, Any]:
         raise InputError(f"card.yaml is not valid YAML{where}. Put quotes around text with ': '.") from error
     if not isinstance(card, dict):
         raise InputError("card.yaml must hold lines of the form `key: text`.")
-    for key, value in card.items():
-        if not all(isinstance(item, str) for item in (value if isinstance(value, list) else [value])):
-            raise InputError(
-                f"In card.yaml, {key} must be text or a list of text. Put quotes around text with ': '."
-            )
     return {key: value for key, value in card.items() if value not in ("", "~", "null", [])}
 
 

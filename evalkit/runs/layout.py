@@ -53,6 +53,7 @@ class Status:
 
     ranks: int = 1  # processes that write this run
     launch: str = ""  # the same for all of them, and different the next time
+    attempt: int = 1  # counts the times that this rank has opened the run under that `launch`
     closed: bool = False
     history: bool = False  # whether history.csv is this writer's
     pixel_range: list[float] | None = None
@@ -75,7 +76,12 @@ def read_statuses(run: Path) -> dict[int, Status]:
 def _read_status(path: Path) -> Status:
     record = read_json(path)
     status = Status(**{key.name: record[key.name] for key in fields(Status) if key.name in record})
-    if not (isinstance(status.ranks, int) and isinstance(status.parts, dict)):
+    if not (
+        isinstance(status.ranks, int)
+        and isinstance(status.launch, str)
+        and isinstance(status.attempt, int)
+        and isinstance(status.parts, dict)
+    ):
         raise InputError(f"{STATUS}/{path.name} is damaged. Restore it, or delete it to read what is left.")
     return status
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 import numpy as np
 from PIL import Image
@@ -27,6 +27,7 @@ SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif"),
 )
+_TICK = 64  # rows to a step of the progress bar
 _SAMPLE = 16  # rows that stand for all, when asking what kind of pictures these are
 
 
@@ -56,16 +57,28 @@ class Pictures:
         rows = np.asarray(rows, np.intp)
         return rows if self.rows is None else self.rows[rows]
 
-    def decoded(self, rows: Any, size: int = codec.THUMBNAIL) -> Iterator[Decoded]:
+    def decoded(
+        self, rows: Any, size: int = codec.THUMBNAIL, task: str = "Loading pictures"
+    ) -> Iterator[Decoded]:
         """The readable pictures at any positions, at most `size` pixels a side, a bounded few at a time."""
         stored = self._stored(rows)
         order = np.argsort(stored, kind="stable")
-        start = 0
+        ticks = track(range(len(order) // _TICK), task, len(order) // _TICK)
+        done = 0
         with ThreadPoolExecutor(THREADS) as threads:
             for chunk in self.store.chunks(stored[order]):
                 for places, pixels, sizes in _decode(chunk, size, threads):
-                    yield Decoded(order[start + places], pixels, sizes)
-                start += len(chunk.items)
+                    yield Decoded(order[done + places], pixels, sizes)
+                start, done = done, done + len(chunk.items)
+                for _ in range(start // _TICK, done // _TICK):
+                    next(ticks)
+
+    def in_bulk(self, rows: np.ndarray) -> bool:
+        """Whether these rows come as arrays of small pictures, with nothing to decode one by one."""
+        return all(
+            _is_ready(chunk.items, codec.THUMBNAIL)
+            for chunk in self.store.chunks(np.sort(self._stored(rows)))
+        )
 
     def _each(self, rows: Any, size: int) -> Iterator[tuple[int, Image.Image]]:
         for places, pixels, _ in self.decoded(rows, size):
@@ -78,8 +91,7 @@ class Pictures:
 
     def data_uris(self, rows: Any, size: int = codec.THUMBNAIL) -> list[str | None]:
         """Like `load`, but encoded for a page."""
-        images = track(self._each(rows, size), "Loading pictures", len(rows))
-        uris = {place: codec.data_uri(image) for place, image in images}
+        uris = {place: codec.data_uri(image) for place, image in self._each(rows, size)}
         return [uris.get(place) for place in range(len(rows))]
 
     def names(self, rows: Any) -> list[str | None]:
@@ -106,9 +118,13 @@ class Pictures:
         return "{} × {} {} pictures".format(*sizes.pop(), kind)
 
 
+def _is_ready(items: Any, size: int) -> TypeGuard[np.ndarray]:
+    return isinstance(items, np.ndarray) and max(items.shape[1:3]) <= size
+
+
 def _decode(chunk: Chunk, size: int, threads: ThreadPoolExecutor) -> Iterator[Decoded]:
     items, levels = chunk
-    if isinstance(items, np.ndarray) and max(items.shape[1:3]) <= size:
+    if _is_ready(items, size):
         sizes = np.broadcast_to(items.shape[2:0:-1], (len(items), 2))
         groups = [Decoded(np.arange(len(items)), items, sizes)]
     else:

@@ -35,7 +35,7 @@ class Style:
             array = array.transpose(0, 2, 3, 1)
         if array.shape[3] not in (1, 3, 4):
             raise InputError(
-                f"With layout={self.layout!r} the pictures have {array.shape[3]} channels. Expected 1, 3 or 4."
+                f"Expected 1, 3 or 4 channels, but layout={self.layout!r} gives {array.shape[3]}."
             )
         return array
 

@@ -1,0 +1,117 @@
+"""Turn the pictures and paths that a user logs into a part's `image` column."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from evalkit.errors import InputError
+from evalkit.metrics.arrays import to_numpy
+from evalkit.runs import codec
+from evalkit.runs.batch import check_length
+from evalkit.runs.pixels import Range, Style, extent, shown_range
+
+_VALUES = 1 << 19  # converted at a time, so that the floats stay in the processor's cache
+
+
+class Album:
+    """Encodes one run's pictures. The range of unscaled numbers can only widen as batches come."""
+
+    def __init__(self, run: Path, style: Style) -> None:
+        self.style = style
+        self._folder = lru_cache(4096)(lambda folder: _relative(folder, run))
+
+    def column(self, images: Any, paths: Any, n: int, seen: Range | None) -> tuple[Any, Range | None]:
+        """Structs of `bytes` and `path` for `n` rows, and the extent `seen` widened by any unscaled numbers."""
+        encoded, widened = [pa.nulls(n, pa.binary())], None
+        if images is not None:
+            groups = self._groups(images, n)
+            check_length(
+                sum(len(group) if isinstance(group, np.ndarray) else 1 for group in groups), n, "images"
+            )
+            for group in groups:
+                if isinstance(group, np.ndarray) and self.style.needs_range(group):
+                    widened = extent(group, widened or seen)
+            shown = None if widened is None else shown_range(*widened)
+            encoded = [piece for group in groups for piece in self._encode(group, shown)]
+        named = pa.nulls(n, pa.string()) if paths is None else self._paths(paths, n)
+        starts = np.cumsum([0, *map(len, encoded)]).tolist()
+        structs = [
+            pa.StructArray.from_arrays([piece, named.slice(start, len(piece))], ["bytes", "path"])
+            for piece, start in zip(encoded, starts, strict=False)
+        ]
+        return pa.chunked_array(structs), widened
+
+    def _groups(self, images: Any, n: int) -> list[Any]:
+        """The pictures as (n, H, W, C) arrays, or one at a time where they are not arrays."""
+        if isinstance(images, Image.Image | bytes | str | os.PathLike):
+            images = [images]
+        if not (isinstance(images, list | tuple) and not _is_nested(images)):
+            images = to_numpy(images)
+            if images.dtype != object:
+                alone = n == 1 and (images.ndim == 2 or (images.ndim == 3 and len(images) > 1))
+                return [self.style.channels_last(images[None] if alone else images)]
+        if any(isinstance(image, str | os.PathLike) for image in images):
+            raise InputError("images holds text. Pass file names as paths=, and pixels as images=.")
+        return [
+            image
+            if image is None or isinstance(image, Image.Image | bytes)
+            else self.style.channels_last(to_numpy(image)[None])
+            for image in images
+        ]
+
+    def _encode(self, group: Any, shown: Range | None) -> list[pa.Array]:
+        if not isinstance(group, np.ndarray):
+            return [pa.array([_stored(group)], pa.binary())]
+        step = max(_VALUES // group[0].size, 1)
+        pieces = (self.style.to_bytes(group[i : i + step], shown) for i in range(0, len(group), step))
+        if max(group.shape[1:3]) <= codec.TINY:
+            return [_binary(codec.pack(pixels)) for pixels in pieces]
+        return [
+            pa.array([codec.stored(codec.as_image(one)) for one in pixels], pa.binary()) for pixels in pieces
+        ]
+
+    def _paths(self, paths: Any, n: int) -> pa.Array:
+        paths = [paths] if isinstance(paths, str | os.PathLike) else list(np.ravel(to_numpy(paths)))
+        check_length(len(paths), n, "paths")
+        if not all(path is None or isinstance(path, str | os.PathLike) for path in paths):
+            raise InputError("Expected a file name, a Path or None in paths for every row.")
+        here = Path.cwd()
+        try:
+            return pa.array(
+                [None if path is None else self._path(os.fspath(path), here) for path in paths], pa.string()
+            )
+        except UnicodeError as error:
+            raise InputError(f"paths holds a name that is not Unicode: {error}. Rename the file.") from error
+
+    def _path(self, path: str, here: Path) -> str:
+        folder, name = os.path.split(path)
+        return path if "://" in path else self._folder((here, folder)) + name
+
+
+def _is_nested(images: list | tuple) -> bool:
+    """Whether a list is pixels written out, rather than a list of pictures."""
+    return bool(images) and isinstance(images[0], list | tuple)
+
+
+def _relative(folder: tuple[Path, str], run: Path) -> str:
+    """The way from the run to a folder, ending in a slash. Links are resolved, since `..` ignores them."""
+    real = Path(*folder).resolve()
+    way = Path(os.path.relpath(real, run)) if real.drive == run.drive else real
+    return "" if way == Path() else way.as_posix().rstrip("/") + "/"
+
+
+def _stored(image: Image.Image | bytes | None) -> bytes | None:
+    if isinstance(image, bytes):
+        found = codec.decode(image, codec.THUMBNAIL)
+        image = None if found is None else found[0]
+    return None if image is None else codec.stored(image)
+
+
+def _binary(files: np.ndarray) -> pa.Array:
+    offsets = np.arange(len(files) + 1, dtype=np.int32) * np.int32(files.shape[1])
+    return pa.Array.from_buffers(pa.binary(), len(files), [None, pa.py_buffer(offsets), pa.py_buffer(files)])

@@ -1,0 +1,225 @@
+"""Check what a user logs, and copy it into the Arrow columns of a part."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from evalkit.errors import InputError
+from evalkit.metrics.arrays import to_numpy
+from evalkit.metrics.classes import Classes
+from evalkit.metrics.labels import Text, arrange, as_labels, hot_positions, rows_of, winners
+
+Columns = dict[str, pa.Array]
+
+RESERVED = ("split", "target", "predicted", "scores", "probs", "logits", "id", "image", "embedding")
+_SCORE_COLUMNS = {"probs": "probs", "logits": "logits", "ranking": "scores", None: "scores"}
+_THRESHOLDS = {"probs": 0.5, "logits": 0.0}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is being predicted. What a batch settles comes back as a new value, so a bad one changes nothing."""
+
+    classes: Classes
+    task: str | None
+    score_kind: str | None
+    threshold: float | None
+
+    @classmethod
+    def declared(cls, classes: Any, task: str | None, score_kind: str | None, threshold: Any) -> Problem:
+        if task not in (None, "classification", "regression"):
+            raise InputError(f"task must be 'classification' or 'regression', got {task!r}.")
+        if score_kind not in tuple(_SCORE_COLUMNS):
+            raise InputError(f"score_kind must be 'probs', 'logits' or 'ranking', got {score_kind!r}.")
+        if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
+            raise InputError(f"threshold must be a finite number, got {threshold!r:.60}.")
+        if not (classes is None and score_kind is None and threshold is None):
+            if task == "regression":
+                raise InputError("A regression has no classes, score_kind or threshold. Leave them out.")
+            task = "classification"
+        return cls(Classes(classes), task, score_kind, None if threshold is None else float(threshold))
+
+    def outcome(self, predicted: np.ndarray, target: np.ndarray) -> tuple[Problem, Columns]:
+        """The columns for the truth and the model's output."""
+        problem = self._with_task(target)
+        if problem.task == "regression":
+            return problem, _regression(predicted, target)
+        one_column = predicted.size == target.size and target.ndim < 2 + (target.shape[-1:] == (1,))
+        threshold = self.threshold
+        if threshold is None and one_column and predicted.dtype.kind == "f":
+            threshold = _THRESHOLDS.get(self.score_kind or "")
+        # A run has no label maps, so two matrices can only be scores beside one-hot targets.
+        one_hot = True if predicted.ndim == target.ndim == 2 and target.shape[1] > 1 else None
+        predicted, target, scored = arrange(predicted, target, one_hot, threshold)
+        if predicted.ndim > 1 + scored:
+            raise InputError(
+                f"A run holds one label a row, but target has shape {target.shape}. "
+                "Flatten label maps, or count them with MetricLogger."
+            )
+        problem, target = replace(problem, threshold=threshold)._without_hot(target)
+        if not scored:
+            return problem, problem._labels(target=target, predicted=predicted)
+        winners(predicted)  # refuses NaN
+        problem = replace(problem, classes=problem.classes.for_columns(max(predicted.shape[1], 2)))
+        scores = numbers(_floats(predicted[:, 0])) if predicted.shape[1] == 1 else lists(predicted)
+        return problem, problem._labels(target=target) | {_SCORE_COLUMNS[self.score_kind]: scores}
+
+    def truth(self, target: np.ndarray) -> tuple[Problem, Columns]:
+        """The column for rows that have no predictions."""
+        problem = self._with_task(target)
+        if problem.task == "regression":
+            return problem, {"target": _values(target, "target")}
+        target = target.reshape(-1) if target.ndim == 0 or target.shape[1:] == (1,) else target
+        if target.ndim > 2:
+            raise InputError(f"Expected one label a row in target, got shape {target.shape}.")
+        problem, target = problem._without_hot(target)
+        return problem, problem._labels(target=target)
+
+    def _with_task(self, target: np.ndarray) -> Problem:
+        """Unless the task is declared, the first batch settles it: fractional targets mean a regression."""
+        if self.task:
+            return self
+        column = target.ndim < 2 or target.shape[1:] == (1,)
+        fractional = column and target.dtype.kind == "f" and (target != np.round(target)).any()
+        return replace(self, task="regression" if fractional else "classification")
+
+    def _without_hot(self, target: np.ndarray) -> tuple[Problem, np.ndarray]:
+        if target.ndim == 1:
+            return self, target
+        return replace(self, classes=self.classes.for_columns(target.shape[1])), hot_positions(target)
+
+    def _labels(self, **given: np.ndarray) -> Columns:
+        try:
+            labels = {what: as_labels(values, what) for what, values in given.items()}
+        except InputError as error:
+            if self.classes.fixed or all(values.dtype.kind != "f" for values in given.values()):
+                raise
+            raise InputError(f"{error} For a regression, pass task='regression'.") from None
+        if self.classes.fixed:
+            positions = zip(labels, self.classes.positions(**labels), strict=True)
+            return {what: numbers(values.astype(np.int32)) for what, values in positions}
+        # Without classes there are no positions that batches and ranks agree on, so labels stay as they are.
+        Classes().positions(**labels)
+        return {what: _as_given(values) for what, values in labels.items()}
+
+
+def _as_given(labels: np.ndarray | Text) -> pa.Array:
+    if isinstance(labels, Text):
+        return pa.array(labels.names, pa.string()).take(numbers(labels.codes))
+    return numbers(labels.astype(np.int32))
+
+
+def _regression(predicted: np.ndarray, target: np.ndarray) -> Columns:
+    if predicted.size != target.size:
+        raise InputError(
+            f"predicted has shape {predicted.shape} and target {target.shape}. "
+            "A regression has one value a row in each."
+        )
+    return {"target": _values(target, "target"), "predicted": _values(predicted, "predicted")}
+
+
+def _values(values: np.ndarray, what: str) -> pa.Array:
+    if values.dtype.kind not in "biuf" or math.prod(values.shape[1:]) != 1:
+        raise InputError(
+            f"A regression has one number a row, but {what} has {values.dtype} values of shape {values.shape}."
+        )
+    values = values.astype(np.float64).ravel()
+    if not np.isfinite(values).all():
+        raise InputError(f"{what} is NaN or infinite in {rows_of(~np.isfinite(values))}. Drop those rows.")
+    return numbers(values)
+
+
+def numbers(values: np.ndarray) -> pa.Array:
+    """Contiguous numbers as an Arrow array that shares their memory."""
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(values)])
+
+
+def _floats(values: np.ndarray) -> np.ndarray:
+    """A copy in the values' own precision, but at least float32, which every Parquet reader knows."""
+    wide = values.dtype.kind == "f" and values.itemsize > 4
+    return values.astype(np.float64 if wide else np.float32, order="C")
+
+
+def lists(matrix: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(numbers(_floats(matrix)), matrix.shape[1])
+
+
+def check_length(found: int, n: int, what: str) -> None:
+    if found != n:
+        raise InputError(f"target has {n:,} rows, but {what} has {found:,}. Give one for each row.")
+
+
+def id_column(ids: Any, n: int) -> pa.Array:
+    column = _column(to_numpy(ids), n, "ids")
+    if column.null_count or column.type not in (pa.int64(), pa.string()):
+        got = "missing values" if column.null_count else f"{column.type} values"
+        raise InputError(f"Expected an integer or text in ids for every row, got {got}.")
+    return column
+
+
+def embedding_column(embeddings: Any, n: int) -> pa.Array:
+    values = to_numpy(embeddings)
+    values = values[None] if n == 1 and values.ndim == 1 else values
+    if values.dtype.kind not in "biuf" or values.ndim < 2 or not values.size:
+        raise InputError(
+            f"Expected (N, D) numbers in embeddings, got {values.dtype} of shape {values.shape}."
+        )
+    check_length(len(values), n, "embeddings")
+    return lists(values.reshape(n, -1))
+
+
+def metadata_columns(metadata: Any, n: int) -> Columns:
+    """From a mapping or a DataFrame of columns, or a list of one mapping a row. A lone value fills a column."""
+    if isinstance(metadata, list | tuple) and all(isinstance(row, Mapping) for row in metadata):
+        names = dict.fromkeys(name for row in metadata for name in row)
+        metadata = {name: [row.get(name) for row in metadata] for name in names}
+    if not hasattr(metadata, "items"):
+        raise InputError(f"metadata must map column names to values, got a {type(metadata).__name__}.")
+    columns = {}
+    for name, given in metadata.items():
+        if not isinstance(name, str) or name.strip().lower() in ("", *RESERVED):
+            raise InputError(f"metadata cannot have a column named {name!r}. Give it another name, as text.")
+        if name == "sample_weight":
+            raise InputError("Runs are unweighted, so metadata cannot hold sample_weight. Use MetricLogger.")
+        values = to_numpy(given)
+        columns[name] = _column(
+            np.repeat(values, n) if values.ndim == 0 else values, n, f"metadata[{name!r}]"
+        )
+    return columns
+
+
+def _column(values: np.ndarray, n: int, what: str) -> pa.Array:
+    """One plain value a row, as int64, float64, booleans or text; nulls where values are missing."""
+    if math.prod(values.shape[1:]) != 1:
+        raise InputError(f"Expected one value a row in {what}, got shape {values.shape}.")
+    values = values.ravel()
+    check_length(len(values), n, what)
+    if values.dtype.kind in "iuf" and values.dtype != np.uint64:
+        column = numbers(values.astype(np.float64 if values.dtype.kind == "f" else np.int64))
+        return pa.nulls(n) if values.dtype.kind == "f" and np.isnan(values).all() else column
+    items = values.astype(str).tolist() if values.dtype.kind in "Mm" else values.tolist()
+    try:
+        return pa.array(
+            items if all(type(item) is str for item in items) else [_plain(item) for item in items]
+        )
+    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+        raise InputError(
+            f"Expected numbers, booleans or text in {what}, all of one kind: {error}. Convert them to text."
+        ) from error
+
+
+def _plain(item: Any) -> Any:
+    item = item.item() if isinstance(item, np.generic) else item
+    if isinstance(item, bytes | os.PathLike):
+        return os.fsdecode(item)
+    if type(item).__name__ in ("NoneType", "NAType", "NaTType") or (isinstance(item, float) and item != item):
+        return None
+    return item if isinstance(item, str | int | float) else str(item)
