@@ -238,7 +238,7 @@ class MetricLogger:
         return [Confusion(reading.labels[i], reading.labels[j], count, rate) for i, j, count, rate in pairs]
 
     def summary(self, prefix: str = "", *, per_class: bool = False) -> dict[str, float]:
-        """A flat dict of floats for TensorBoard, W&B or MLflow: `n`, and each average with `_low` and `_high`.
+        """Flat floats for TensorBoard, W&B or MLflow: `n`, and each average with its `_low` and `_high`.
 
         `per_class` adds keys such as ``recall/cat``. What is undefined is left out.
         """

@@ -19,7 +19,7 @@ _REPEATED = -1
 
 
 class Classes:
-    """Labels in position order. `classes` is a count, the labels in score-column order, or None to learn them.
+    """Labels in position order. `classes` is a count, the labels in column order, or None to learn them.
 
     A learnt label keeps the position at which it first came, so that counts never have to move; `in_order`
     gives the order to show them in. Non-negative integers are their own positions.
@@ -162,9 +162,7 @@ class Classes:
         if strays == [len(self)]:
             fix = "subtract 1" if self.named else f"subtract 1 or pass classes=range(1, {len(self) + 1})"
             return f"If the labels start at 1, {fix}."
-        return (
-            "Pass the labels as classes, in score-column order, or ignore_index for one that marks padding."
-        )
+        return "Pass the labels as classes, in score-column order, or ignore_index for padding."
 
     def _listing(self) -> str:
         return listing(map(repr, self.labels), len(self))
@@ -176,7 +174,7 @@ class Classes:
         return np.array(sorted(cells.used.tolist(), key=self.labels.__getitem__), np.intp)
 
     def joined(self, cells: Cells, other: "Classes", other_cells: Cells) -> tuple["Classes", Cells]:
-        """The classes and counts of both, matched by label. Fixed classes lead, and new labels follow them."""
+        """The classes and counts of both, matched by label. Fixed classes lead, and new labels follow."""
         if other._standing > self._standing:
             return other.joined(other_cells, self, cells)
         both, places = self.copy(), np.arange(len(other))

@@ -1,15 +1,16 @@
 """Confusion counts, in memory that follows the cells in use."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import iadd
 
 import numpy as np
 
 from evalkit.errors import InputError
 
 MATRIX_LIMIT = 10_000  # classes; the dense matrix then takes 800 MB
-_BLOCK = 1 << 15  # rows whose keys stay in the processor's cache
+_BLOCK = 1 << 16  # rows whose keys stay in the processor's cache
 _PATIENCE = 1 << 16  # rows or cells that may wait to be counted
 
 
@@ -34,21 +35,33 @@ class Cells:
         """Count (N,) integer positions, which must lie in ``range(k)``. Weights must be positive."""
         if weight is not None:
             return cls.summed(k, target, predicted, weight, weight**2)
-        if k * k > 2 * len(target):
+        if k * k >= 2 * len(target):
             return cls.of_keys(_keys(target, predicted, k, np.int32 if k * k < 2**31 else np.int64), k)
-        flat = np.zeros(k * k, np.int64)
-        for start in range(0, len(target), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            np.add.at(flat, _keys(target[rows], predicted[rows], k, np.intp), 1)
-        keys = np.flatnonzero(flat)
-        return cls(k, *np.divmod(keys, k), flat[keys])
+        step = max(_BLOCK, 4 * k * k)  # each block also pays for a pass over the whole table
+        blocks = (slice(start, start + step) for start in range(0, len(target), step))
+        tables = (np.bincount(_keys(target[b], predicted[b], k, np.intp), minlength=k * k) for b in blocks)
+        return cls._of_table(reduce(iadd, tables), k)
 
     @classmethod
     def of_keys(cls, keys: np.ndarray, k: int) -> "Cells":
-        """Count rows given as ``true * k + predicted``. Sorts `keys` in place."""
+        """Count rows given as ``true * k + predicted``. May sort `keys` in place."""
+        if k * k < len(keys):
+            return cls._of_table(np.bincount(keys), k)
         keys.sort()
         starts = _starts(keys)
-        return cls(k, *np.divmod(keys[starts].astype(np.int64), k), np.diff(starts, append=len(keys)))
+        return cls.at(keys[starts], k, np.diff(starts, append=len(keys)))
+
+    @classmethod
+    def _of_table(cls, table: np.ndarray, k: int) -> "Cells":
+        keys = np.flatnonzero(table > 0)
+        return cls.at(keys, k, table[keys])
+
+    @classmethod
+    def at(cls, keys: np.ndarray, k: int, count: np.ndarray, squares: np.ndarray | None = None) -> "Cells":
+        """The cells at distinct, sorted ``true * k + predicted``."""
+        keys = keys.astype(np.int64, copy=False)
+        true = keys // max(k, 1)  # several times faster than divmod
+        return cls(k, true, keys - true * k, count, squares)
 
     @classmethod
     def empty(cls, k: int = 0) -> "Cells":
@@ -70,11 +83,14 @@ class Cells:
         starts = _starts(keys[order])
         count = np.add.reduceat(count[order], starts)
         squares = None if squares is None else np.add.reduceat(squares[order], starts)
-        return cls(k, *np.divmod(keys[order[starts]], k), count, squares)
+        return cls.at(keys[order[starts]], k, count, squares)
 
     @classmethod
     def total(cls, parts: Sequence["Cells"], k: int) -> "Cells":
-        """The counts of one or more `parts`, added by position."""
+        """The counts of `parts`, added by position."""
+        parts = [part for part in parts if len(part.count)]
+        if len(parts) < 2:
+            return replace(parts[0], k=k) if parts else cls.empty(k)
         weighted = any(part.squares is not None for part in parts)
         return cls.summed(
             k,
@@ -149,7 +165,7 @@ class Cells:
 
 
 class Tally:
-    """Counts that grow batch by batch. Batches wait and are counted together, which costs far less a row."""
+    """Counts that grow batch by batch. Batches wait to be counted together, which costs far less."""
 
     def __init__(self, cells: Cells | None = None) -> None:
         self._total = Cells.empty() if cells is None else cells
@@ -173,7 +189,7 @@ class Tally:
 
     def add_rows(self, target: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None = None) -> None:
         """Take (N,) positions, as `Cells.of` does."""
-        if weight is None and len(target) < _BLOCK:
+        if weight is None and len(target) < _PATIENCE // 4:
             self.add_keys(_keys(target, predicted, self.k, np.int64))
         else:
             self.add(Cells.of(target, predicted, self.k, weight))

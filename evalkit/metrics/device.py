@@ -168,7 +168,7 @@ class DeviceTally:
             if names[0] in self._sums:
                 keys = self._sums[names[0]].nonzero()[:, 0]
                 sums = [to_numpy(self._sums[name][keys]) for name in names]
-                self._host.add(Cells(self._k, *np.divmod(to_numpy(keys), self._k), *sums))
+                self._host.add(Cells.at(to_numpy(keys), self._k, *sums))
         return self._complaint(int(self._dropped))
 
     def _complaint(self, dropped: int) -> str | None:

@@ -211,6 +211,8 @@ def as_labels(values: np.ndarray, what: str) -> np.ndarray | Text:
         return values
     if kind == "f":
         return _whole(values, what)
+    if kind == "U" and values.size > 4096:
+        return _from_fixed_width(values, what)
     if kind in "USTO":
         return _from_objects(values, what)
     raise InputError(f"Expected integer, boolean or text labels in {what}, got {values.dtype} values.")
@@ -232,19 +234,47 @@ def _whole(values: np.ndarray, what: str) -> np.ndarray:
     )
 
 
+def _from_fixed_width(values: np.ndarray, what: str) -> Text:
+    """Number a large NumPy text array without making a Python string of every row.
+
+    Rows are hashed into buckets, and one row speaks for each bucket. Any row that differs from its
+    bucket's speaks for itself, so a collision costs time and nothing else.
+    """
+    flat = np.ascontiguousarray(values).reshape(-1)
+    letters = flat.view(np.uint32).reshape(len(flat), -1)
+    multipliers = np.random.default_rng(0).integers(2**32, size=letters.shape[1], dtype=np.uint32) | 1
+    buckets = (np.einsum("ij,j->i", letters, multipliers) >> 12).astype(np.intp)
+    rows, speakers = np.arange(len(flat)), np.empty(1 << 20, np.intp)
+    speakers[buckets] = rows
+    speaker = speakers[buckets]
+    for start in range(0, len(flat), 8192):  # in blocks that stay in the cache
+        block = slice(start, start + 8192)
+        differs = letters[block] != letters.take(speaker[block], axis=0)
+        if differs.any():
+            np.copyto(speaker[block], rows[block], where=differs.any(1))
+    speaking = np.flatnonzero(speaker == rows)
+    names, rows[speaking] = _numbered(flat[speaking], what)
+    return Text(names, rows[speaker].reshape(values.shape))
+
+
 class _Numbering(dict):
     def __missing__(self, label: object) -> int:
         self[label] = code = len(self)
         return code
 
 
-def _from_objects(values: np.ndarray, what: str) -> np.ndarray | Text:
+def _numbered(values: np.ndarray, what: str) -> tuple[list[Any], np.ndarray]:
+    """The distinct values as they first come, and each one's place among them."""
     numbering = _Numbering()
     try:
         codes = np.fromiter(map(numbering.__getitem__, values.ravel().tolist()), np.intp, values.size)
     except TypeError as error:
         raise InputError(f"Expected one label a row in {what}, got lists or arrays. Stack them.") from error
-    codes, names = codes.reshape(values.shape), list(numbering)
+    return list(numbering), codes.reshape(values.shape)
+
+
+def _from_objects(values: np.ndarray, what: str) -> np.ndarray | Text:
+    names, codes = _numbered(values, what)
     is_text = np.array([isinstance(name, str | bytes) for name in names], bool)
     if is_text.all():
         return Text(

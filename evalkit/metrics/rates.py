@@ -4,10 +4,12 @@ Wherever it appears, `ignored` is the position of a class that no row has as its
 the averages. Predicting it is still an error.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evalkit.errors import InputError
 from evalkit.metrics.counts import Cells
@@ -95,25 +97,47 @@ def overall(cells: Cells, ignored: int | None = None) -> dict[str, Estimate]:
     values = {name: float(value) for name, value in averages(*cells.margins, ignored).items()}
     if not len(cells.count):
         return {name: Estimate(value) for name, value in values.items()}
-    variances = _jackknife(cells, ignored, values)
     _, support, predicted = cells.margins
+    _, support_squares, predicted_squares = cells.margins_of(cells.squared)
     size = cells.n**2 / cells.squared.sum()
+    by_truth = _macro_size(support, support_squares)
+    by_both = _macro_size((support + predicted) / 2, (support_squares + predicted_squares) / 2)
+    most = {
+        "macro_precision": _macro_size(predicted, predicted_squares),
+        **dict.fromkeys(("balanced_accuracy", "macro_recall"), by_truth),
+        **dict.fromkeys(("macro_f1", "macro_iou"), by_both),
+    }
     chance = float((support / cells.n) @ (predicted / cells.n))
     estimates = {}
-    for name, value in values.items():
+    for name, (variance, bias) in _jackknife(cells, ignored, values).items():
         if name in ("mcc", "kappa"):
-            estimates[name] = _beyond_chance(value, variances[name], size, chance)
+            estimates[name] = _beyond_chance(values[name], variance, size, chance)
         else:
-            estimates[name] = _share(value, variances[name], size)
+            estimates[name] = _share(values[name], variance, bias, min(size, most.get(name, size)))
     return estimates
 
 
-def _share(value: float, variance: float, most: float) -> Estimate:
-    """Wilson's interval for as many trials as would give this variance, but no more than `most`."""
-    spread = value * (1 - value)
-    size = spread / variance if 0 < spread < most * variance else most
-    low, high = wilson(value, size)
-    return Estimate(value, float(low), float(high))
+def _macro_size(rows: np.ndarray, squares: np.ndarray) -> float:
+    """The rows that a plain mean of per-class rates is worth: the rarest classes set its precision."""
+    found = rows > 0
+    return float(ratio(found.sum() ** 2.0, ratio(squares, np.square(rows, dtype=float), 0.0).sum()))
+
+
+def _trials(share: ArrayLike, variance: ArrayLike, most: ArrayLike) -> np.ndarray:
+    """As many trials as would give a proportion this variance, but no more than `most`."""
+    spread = np.multiply(share, np.subtract(1, share))
+    # The margin keeps a plain proportion, whose variance gives exactly `most`, clear of rounding.
+    fewer = (spread > 0) & (spread < np.multiply(most, variance) * (1 - 1e-6))
+    return np.where(fewer, ratio(spread, np.asarray(variance)), most)
+
+
+def _share(value: float, variance: float, bias: float, most: float) -> Estimate:
+    """Wilson's interval, stretched to hold the one around the value with its bias taken off."""
+    # The first half of a standard error of bias costs little coverage, and its estimate is mostly noise.
+    excess = max(abs(bias) - math.sqrt(max(variance, 0)) / 2, 0)
+    centres = np.clip([value, value - math.copysign(excess, bias)], 0, 1)
+    low, high = wilson(centres, _trials(value, variance, most))
+    return Estimate(value, float(low.min()), float(high.max()))
 
 
 def _beyond_chance(value: float, variance: float, size: float, chance: float) -> Estimate:
@@ -130,14 +154,15 @@ def _beyond_chance(value: float, variance: float, size: float, chance: float) ->
     return Estimate(value, min(max(low, -1.0), value), max(min(high, 1.0), value))
 
 
-def _jackknife(cells: Cells, ignored: int | None, values: dict[str, float]) -> dict[str, float]:
-    """Each average's variance, from how it moves when one row is left out (Tukey 1958).
+def _jackknife(cells: Cells, ignored: int | None, values: dict[str, float]) -> dict[str, tuple[float, float]]:
+    """Each average's variance and bias, from how it moves when one row is left out.
 
     The rows of a cell are alike, and leaving one out touches two classes, so this costs O(cells).
     """
     terms = dict(_terms(*cells.margins, np.arange(cells.k) != ignored))
     totals = {name: term.sum() for name, term in terms.items()}
-    weight = cells.squared / cells.count  # a cell acts as `rows` rows of this weight
+    # A cell acts as `rows` rows of this weight. A square can underflow to 0; its cell is then one row.
+    weight = np.where(cells.squared > 0, cells.squared / cells.count, cells.count)
     rows = cells.count / weight
     moments = {name: np.zeros(2) for name in values}
     for start in range(0, len(rows), _BLOCK):
@@ -157,7 +182,11 @@ def _jackknife(cells: Cells, ignored: int | None, values: dict[str, float]) -> d
             shift = np.nan_to_num(value - values[name])
             moments[name] += (rows[block] * shift).sum(), (rows[block] * shift**2).sum()
     n = rows.sum()
-    return {name: (second - first**2 / n) * (n - 1) / n for name, (first, second) in moments.items()}
+    shrink = (n - 1) / n  # squared, it gives a plain proportion exactly the binomial variance
+    return {
+        name: ((second - first**2 / n) * shrink**2, first * shrink)
+        for name, (first, second) in moments.items()
+    }
 
 
 def _terms_without(
@@ -183,8 +212,10 @@ def per_class(
     rates = {}
     for name, (part, whole) in shares.items():
         value = np.where(np.arange(cells.k) != ignored, np.clip(ratio(part, whole), 0, 1), np.nan)
-        size = whole * ratio(whole, squares[name][1])  # Kish's effective size; `whole` itself if unweighted
-        rates[name] = (value, *wilson(value, size))
+        part_squares, whole_squares = squares[name]
+        kish = whole * ratio(whole, whole_squares)  # `whole` itself without weights
+        scatter = part_squares * (1 - value) ** 2 + (whole_squares - part_squares) * value**2
+        rates[name] = (value, *wilson(value, _trials(value, ratio(scatter, whole * 1.0 * whole), kish)))
     # F1 is 2J / (1 + J) for the IoU J, a plain proportion, so J's bounds carry over.
     hits, support, predicted = cells.margins
     iou, low, high = rates["iou"]
