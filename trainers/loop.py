@@ -63,11 +63,12 @@ def learning_rates(settings: Settings, epoch: int, steps: int) -> np.ndarray:
     return settings.learning_rate * share
 
 
-def batches(split: Split, description: str) -> Iterator[Split]:
-    """`split` in order, in batches of a size that suits prediction."""
-    size = max(16, BATCH_PIXELS // math.prod(split.images.shape[1:3]))
+def batches(split: Split, description: str = "", pixels: int = BATCH_PIXELS) -> Iterator[Split]:
+    """`split` in order, in batches of about `pixels` pixels, under a progress bar if `description` names one."""
+    size = max(16, pixels // math.prod(split.images.shape[1:3]))
     starts = range(0, len(split), size)
-    return (split[start : start + size] for start in track(starts, description, len(starts)))
+    shown = track(starts, description, len(starts)) if description else starts
+    return (split[start : start + size] for start in shown)
 
 
 def accuracy(outputs: np.ndarray, target: np.ndarray) -> float:

@@ -12,13 +12,16 @@ import yaml
 from evalkit import RunWriter
 from evalkit.files import write_atomic
 
-from .data import Data, to_bytes
+from .data import Data, Split, to_bytes
 from .learner import Blueprint
 from .loop import batches
 from .recipes import RECIPES
 from .settings import DESCRIPTIONS
 
 Predict = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None]]
+
+# Each part is logged and flushed at once. Left to the writer's clock, a run's files would differ each time.
+PART_PIXELS = 2**24
 
 
 def record(
@@ -32,29 +35,35 @@ def record(
     """Replace the run in `folder`. This is the only place where a model meets the test split."""
     score_kind = "ranking" if blueprint.settings.model == "svm" else "logits"
     kind: dict[str, Any] = {"score_kind": score_kind} if data.classes else {"task": "regression"}
-    with RunWriter(
-        folder, data.classes or None, name=_name(blueprint), dataset=data.name, overwrite=True, **kind
-    ) as run:
-        run.describe(**_common_facts(blueprint, data, predict) | facts)
+    about = {"name": _name(blueprint), "dataset": data.name, **kind}
+    with RunWriter(folder, data.classes or None, overwrite=True, distributed=False, **about) as run:
+        run.describe(**_common_facts(blueprint, data, predict))
+        run.describe(**facts)
         for row in history:
             run.log_epoch(**row)
-        for batch in batches(data.train, "Noting the training pictures"):
-            run.log_reference(batch.target, ids=batch.ids, images=to_bytes(batch.images, data.preprocessing))
+        for part in batches(data.train, "Noting the training pictures", PART_PIXELS):
+            run.log_reference(part.target, ids=part.ids, images=to_bytes(part.images, data.preprocessing))
+            run.flush()
         for name, split in (("val", data.val), ("test", data.test)):
-            for batch in batches(split, f"Predicting {name}"):
-                outputs, embeddings = predict(batch.images)
-                run.log(
-                    outputs,
-                    batch.target,
-                    split=name,
-                    ids=batch.ids,
-                    images=to_bytes(batch.images, data.preprocessing),
-                    embeddings=embeddings,
-                    metadata=batch.metadata or None,
-                )
+            for part in batches(split, f"Predicting {name}", PART_PIXELS):
+                _log_part(run, name, part, to_bytes(part.images, data.preprocessing), predict)
     if not (card := folder / "card.yaml").exists():
         text = yaml.safe_dump(RECIPES[blueprint.recipe].card, sort_keys=False, allow_unicode=True)
         write_atomic(card, text.encode("utf-8"))
+
+
+def _log_part(run: RunWriter, name: str, part: Split, pictures: np.ndarray, predict: Predict) -> None:
+    outputs, embeddings = zip(*(predict(batch.images) for batch in batches(part)), strict=True)
+    run.log(
+        np.concatenate(outputs),
+        part.target,
+        split=name,
+        ids=part.ids,
+        images=pictures,
+        embeddings=None if embeddings[0] is None else np.concatenate(embeddings),
+        metadata=part.metadata or None,
+    )
+    run.flush()
 
 
 def _name(blueprint: Blueprint) -> str:

@@ -50,7 +50,7 @@ def train(
     given |= {"optimizer": optimizer, "batch_size": batch_size, "seed": seed, "hidden": hidden}
     given |= {"augment": augment, "mixup": mixup, "limit": limit}
     options = {option: value for option, value in given.items() if value is not None}
-    recipe, output, state = find_recipe(name), Path(output) if output else None, None
+    recipe, output, state = find_recipe(name), Path(output).expanduser() if output else None, None
     if resume:
         output, state = _interrupted(name, output, options, overwrite)
     elif output:
