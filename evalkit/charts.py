@@ -58,7 +58,9 @@ def _new_axes(classes: int) -> "Axes":
 
 def _label(ax: "Axes", names: Sequence[str], truth_axis: str) -> None:
     style: dict[str, Any] = {"parse_math": False, "usetex": False, "fontfamily": _families("".join(names))}
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if max(map(len, names)) > 3 else {}
+    slant: dict[str, Any] = {}
+    if max(map(len, names)) > 3:
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(range(len(names)), names, **style, **slant)
     ax.set_yticks(range(len(names)), names, **style)
     ax.set_xlabel("True class" if truth_axis == "x" else "Predicted class")

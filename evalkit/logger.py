@@ -90,6 +90,8 @@ class MetricLogger:
         declared = Classes(classes)
         if threshold is not None and declared.fixed and len(declared) != 2:
             raise InputError(f"threshold is for two classes, got {len(declared):,}.")
+        if isinstance(ignore_index, str) and declared.fixed and not declared.named:
+            raise InputError(f"ignore_index is the text {ignore_index!r}, but the classes are integers.")
         self._declared = declared.fixed
         self._start(declared)
 

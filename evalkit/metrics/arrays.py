@@ -37,7 +37,13 @@ def to_numpy(x: Any) -> np.ndarray:
     if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
         raise InputError("Got a masked array with masked entries. Drop those rows, or fill them in.")
     array = np.asarray(x)
+    if array.dtype == object and array.ndim == 2 and _is_numeric_frame(x):  # pandas' nullable types
+        return x.to_numpy(float, na_value=np.nan)
     return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
+
+
+def _is_numeric_frame(x: Any) -> bool:
+    return hasattr(x, "iloc") and all(dtype.kind in "biuf" for dtype in x.dtypes)
 
 
 def _from_tensor(tensor: Any) -> np.ndarray:

@@ -116,7 +116,7 @@ def plain_keys(
     else:
         return None
     try:
-        return np.ravel_multi_index((target, best), (k, k))  # type: ignore[return-value]
+        return np.ravel_multi_index((target, best), (k, k))
     except (TypeError, ValueError):  # not integers, or out of range
         return None
 

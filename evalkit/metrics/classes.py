@@ -183,7 +183,7 @@ class Classes:
         elif other.labels and other.labels != self.labels:
             kept = places.tolist() if other.fixed else sorted(other_cells.used, key=other.labels.__getitem__)
             places[kept] = both._adopt([other.labels[position] for position in kept], other)
-        return both, Cells.total([cells, other_cells.moved(places, len(both))], len(both))
+        return both, cells + other_cells.moved(places, len(both))
 
     @property
     def _standing(self) -> tuple[bool, ...]:

@@ -119,6 +119,10 @@ class Cells:
         arrays = {name: getattr(self, name) for name in ("true", "predicted", "count", "squares")}
         return {name: None if array is None else array.tolist() for name, array in arrays.items()}
 
+    def __add__(self, other: "Cells") -> "Cells":
+        """The counts of both, by position."""
+        return Cells.total([self, other], max(self.k, other.k))
+
     def moved(self, positions: np.ndarray, k: int) -> "Cells":
         """The same counts among `k` classes, with class `i` at ``positions[i]``."""
         return Cells.summed(k, positions[self.true], positions[self.predicted], self.count, self.squares)

@@ -141,7 +141,7 @@ class DeviceTally:
         self._device, self._classes, self._rules, self._host = device, classes, rules, host
         self._k = len(classes)
         self._batches: list[Held] = []
-        self._form: list[object] = []
+        self._form: list[Any] = []
         self._counted = 0
         self._sums: dict[str, Tensor] = {}
         self._faults: dict[str, Tensor] = {}  # of each kind: its first batch, from 1, and a value at fault
@@ -175,10 +175,10 @@ class DeviceTally:
         if not dropped:
             return None
         expected = {what: self._classes.expected(what) for what in ("target", "predicted")}
-        faults = sorted((*first.tolist(), kind) for kind, first in self._faults.items())
+        faults = sorted((first.tolist(), kind) for kind, first in self._faults.items())
         causes = [
             f"Batch {batch:.0f}: {_FAULTS[kind].format(value=value, **expected)}."
-            for batch, value, kind in faults
+            for (batch, value), kind in faults
             if batch < np.inf
         ]
         return (
@@ -198,8 +198,8 @@ class DeviceTally:
         keep = keep & ~bad[:, None]
         weight = None if batch.weight is None else torch.where(keep, batch.weight.double(), 0)
         if self._k > DENSE_LIMIT:
-            kept = [None if rows is None else to_numpy(rows[keep]) for rows in (target, predicted, weight)]
-            self._host.add_rows(*kept)
+            weights = None if weight is None else to_numpy(weight[keep])
+            self._host.add_rows(to_numpy(target[keep]), to_numpy(predicted[keep]), weights)
             return
         keys = torch.where(keep, target * self._k + predicted, 0).flatten()
         for name, values in (
@@ -265,5 +265,9 @@ def _without(keep: Tensor, labels: Tensor, ignored: int | None) -> Tensor:
 
 def _above(scores: Tensor, threshold: Any) -> Tensor:
     """The comparison that NumPy makes on the host: in the scores' own precision, float32 for bfloat16."""
-    own = {torch.float16: np.float16, torch.float32: np.float32, torch.bfloat16: np.float32}
+    own: dict[torch.dtype, type] = {
+        torch.float16: np.float16,
+        torch.float32: np.float32,
+        torch.bfloat16: np.float32,
+    }
     return (scores.double() > float(own.get(scores.dtype, float)(threshold))).long()

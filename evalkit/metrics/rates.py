@@ -6,7 +6,7 @@ the averages. Predicting it is still an error.
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -114,7 +114,20 @@ def overall(cells: Cells, ignored: int | None = None) -> dict[str, Estimate]:
             estimates[name] = _beyond_chance(values[name], variance, size, chance)
         else:
             estimates[name] = _share(values[name], variance, bias, min(size, most.get(name, size)))
-    return estimates
+    right = cells.true == cells.predicted
+    low, high = _proportion(values["accuracy"], cells.n, cells.squared[right].sum(), cells.squared.sum())
+    accuracy = Estimate(values["accuracy"], float(low), float(high))
+    return estimates | dict.fromkeys(("accuracy", "micro_recall", "weighted_recall"), accuracy)
+
+
+def _proportion(
+    share: Any, whole: Any, part_squares: Any, whole_squares: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson's bounds for a share of `whole`, given the sums of squared weights in the part and in all."""
+    kish = whole * ratio(whole, whole_squares)  # the effective size; `whole` itself without weights
+    # Kish's size is too hopeful where the heavy rows are also the uncertain ones.
+    scatter = part_squares * (1 - share) ** 2 + (whole_squares - part_squares) * share**2
+    return wilson(share, _trials(share, ratio(scatter, np.square(whole, dtype=float)), kish))
 
 
 def _macro_size(rows: np.ndarray, squares: np.ndarray) -> float:
@@ -212,10 +225,7 @@ def per_class(
     rates = {}
     for name, (part, whole) in shares.items():
         value = np.where(np.arange(cells.k) != ignored, np.clip(ratio(part, whole), 0, 1), np.nan)
-        part_squares, whole_squares = squares[name]
-        kish = whole * ratio(whole, whole_squares)  # `whole` itself without weights
-        scatter = part_squares * (1 - value) ** 2 + (whole_squares - part_squares) * value**2
-        rates[name] = (value, *wilson(value, _trials(value, ratio(scatter, whole * 1.0 * whole), kish)))
+        rates[name] = (value, *_proportion(value, whole, *squares[name]))
     # F1 is 2J / (1 + J) for the IoU J, a plain proportion, so J's bounds carry over.
     hits, support, predicted = cells.margins
     iou, low, high = rates["iou"]

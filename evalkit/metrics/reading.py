@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -156,8 +157,10 @@ def _figure(value: float) -> str:
 
 
 def _printable(name: str) -> str:
-    """`name` with line breaks and terminal control codes spelt out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
+    """`name` with line breaks, control codes and what standard output cannot encode spelt out."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    plain = "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
+    return plain.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _width(text: str) -> int:
