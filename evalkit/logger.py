@@ -20,7 +20,7 @@ from evalkit import charts
 from evalkit.errors import InputError
 from evalkit.metrics import rates
 from evalkit.metrics.arrays import to_numpy
-from evalkit.metrics.batches import Rules, plain_keys, read_batch
+from evalkit.metrics.batches import Rules, Shortcut, read_batch
 from evalkit.metrics.classes import Classes, Label
 from evalkit.metrics.counts import Cells, Tally
 from evalkit.metrics.reading import Reading
@@ -104,12 +104,7 @@ class MetricLogger:
     def _use(self, classes: Classes) -> None:
         self._classes = classes
         self._tally.grow(len(classes))
-        rules = self._rules
-        plain = len(classes) > 1 and classes.by_position and classes.find(rules.ignore_index) is None
-        self._plain_scores = (
-            plain and classes.fixed and rules.threshold is None and rules.one_hot is not False
-        )
-        self._plain_labels = plain and not rules.one_hot
+        self._shortcut = Shortcut(classes, self._rules)
 
     def log(self, predicted: Any, target: Any, weight: Any = None) -> None:
         """Count a batch, or one row. Predicted comes first, as in PyTorch and unlike scikit-learn.
@@ -123,11 +118,10 @@ class MetricLogger:
         if _stays_on_device(predicted) and self._log_on_device(predicted, target, weight):
             return
         predicted, target = to_numpy(predicted), to_numpy(target)
-        if weight is None:
-            keys = plain_keys(predicted, target, self._tally.k, self._plain_scores, self._plain_labels)
-            if keys is not None:
-                self._tally.add_keys(keys)
-                return
+        keys = self._shortcut.keys(predicted, target) if weight is None else None
+        if keys is not None:
+            self._tally.add_keys(keys)
+            return
         weight = None if weight is None else to_numpy(weight)
         batch = read_batch(predicted, target, weight, self._classes, self._rules)
         if batch is not None:

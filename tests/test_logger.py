@@ -245,6 +245,23 @@ def test_shapes(predicted, target, settings, n):
     assert (m.n, m.accuracy) == (2 * n, 1)
 
 
+@given(
+    st.data(),
+    st.sampled_from([{}, {"threshold": 0.5}, {"ignore_index": 1}, {"ignore_index": -1}, {"one_hot": True}]),
+)
+def test_the_shortcut_and_the_full_checks_agree(data, settings):
+    def outcome(weight):  # any weight rules the shortcut out
+        try:
+            return logged(predicted, target, 2, weight=weight, **settings).cells()
+        except InputError as error:
+            return str(error)
+
+    score, label = st.sampled_from([0.0, 0.5, 1.0, -np.inf, NAN]), st.sampled_from([0, 1, 0, 1, -1, 2])
+    rows = data.draw(st.sampled_from([score, label, st.tuples(score, score)]))
+    predicted, target = zip(*data.draw(st.lists(st.tuples(rows, label), min_size=1, max_size=3)), strict=True)
+    assert outcome(None) == outcome(1)
+
+
 def test_the_lowest_class_wins_a_tie():
     assert logged(np.full((4, 4), 0.25), [0, 0, 0, 1]).accuracy == 0.75
 

@@ -47,12 +47,16 @@ def _is_numeric_frame(x: Any) -> bool:
 
 
 def _from_tensor(tensor: Any) -> np.ndarray:
+    # A training loop's tensors are dealt with first, since an exception costs more than counting a batch.
+    if tensor.requires_grad:
+        tensor = tensor.detach()
+    if tensor.dtype is sys.modules["torch"].bfloat16:
+        tensor = tensor.cpu().float()
     try:
         return tensor.numpy()
-    except (TypeError, RuntimeError):  # on a device, in a graph, sparse, or of a type that NumPy lacks
-        tensor = tensor.detach().cpu().to_dense()
-    lacking = str(tensor.dtype).startswith(("torch.bfloat", "torch.float8"))
-    return (tensor.float() if lacking else tensor).numpy(force=True)
+    except (TypeError, RuntimeError):  # on a device, sparse, or float8
+        tensor = tensor.cpu().to_dense()
+    return (tensor.float() if str(tensor.dtype).startswith("torch.float8") else tensor).numpy(force=True)
 
 
 def _from_list(items: list | tuple) -> np.ndarray:

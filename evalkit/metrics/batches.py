@@ -97,28 +97,40 @@ def read_batch(
     return Batch(classes, kept["target"], kept["predicted"], None if weight is None else _kept(weight, keep))
 
 
-def plain_keys(
-    predicted: np.ndarray, target: np.ndarray, k: int, scores: bool, labels: bool
-) -> np.ndarray | None:
-    """``true * k + predicted`` for the usual batch, in the fewest NumPy calls that still check all of it.
+class Shortcut:
+    """Reads the usual batch in the fewest NumPy calls that still check all of it.
 
-    That is (N,) positions beside (N, k) `scores` or (N,) `labels`, whichever are allowed. Anything else,
-    a bad batch included, gives None, and is for `read_batch`.
+    That is (N,) positions beside (N, K) scores, (N,) binary scores or (N,) positions. Anything else, a bad
+    batch included, is left to `read_batch`.
     """
-    if target.ndim != 1 or not 0 < len(target) <= 4096:
-        return None
-    if scores and predicted.shape == (len(target), k) and predicted.dtype.kind == "f":
-        best = predicted.argmax(1)
-        if has_nan(predicted, best):
+
+    def __init__(self, classes: Classes, rules: Rules) -> None:
+        self._k, self._threshold, self._ignored = len(classes), rules.threshold, rules.ignored_number(classes)
+        plain = self._k > 1 and classes.by_position
+        self._scores = plain and classes.fixed and rules.threshold is None and rules.one_hot is not False
+        self._binary = plain and classes.fixed and rules.threshold is not None and self._k == 2
+        self._labels = plain and not rules.one_hot
+
+    def keys(self, predicted: np.ndarray, target: np.ndarray) -> np.ndarray | None:
+        """``true * k + predicted`` for the rows that count, or None."""
+        if target.ndim != 1 or not 0 < len(target) <= 4096:
             return None
-    elif labels and predicted.shape == target.shape:
-        best = predicted
-    else:
-        return None
-    try:
-        return np.ravel_multi_index((target, best), (k, k))
-    except (TypeError, ValueError):  # not integers, or out of range
-        return None
+        floats = predicted.dtype.kind == "f"
+        if floats and self._scores and predicted.shape == (len(target), self._k):
+            best = predicted.argmax(1)
+        elif predicted.shape == target.shape and (self._binary if floats else self._labels):
+            best = predicted > self._threshold if floats else predicted
+        else:
+            return None
+        if floats and has_nan(predicted, best):
+            return None
+        try:
+            if self._ignored is not None:
+                keep = target != self._ignored
+                target, best = target[keep], best[keep]
+            return np.ravel_multi_index((target, best), (self._k, self._k))
+        except (TypeError, ValueError):  # not integers, or out of range
+            return None
 
 
 def with_columns(classes: Classes, batch: Arranged) -> Classes:

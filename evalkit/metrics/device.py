@@ -54,6 +54,9 @@ def hold(
     predicted: Tensor, target: Any, weight: Any, classes: Classes, rules: Rules
 ) -> tuple[Classes, Held] | None:
     """Reduce a batch, reading none of its values. None if that cannot be done, and the host must take it."""
+    if weight is None and _is_usual(predicted, target, classes, rules):
+        top, best = (predicted.detach() if predicted.requires_grad else predicted).max(1)
+        return classes, Held(target.clone(), best, top, None, None, None)
     target = _target_beside(predicted, target, classes)
     if target is None or not predicted.numel() or predicted.is_complex() or predicted.layout != torch.strided:
         return None
@@ -77,6 +80,23 @@ def hold(
             (batch.target == 1).byte().argmax(1), best, top, not_hot(batch.target), weight, ambiguous
         )
     return classes, Held(batch.target.clone(), best, top, None, weight, ambiguous)
+
+
+def _is_usual(predicted: Tensor, target: Any, classes: Classes, rules: Rules) -> bool:
+    """(N, K) scores beside (N,) labels. Finding that out the long way costs as much as the kernels do."""
+    return (
+        isinstance(target, Tensor)
+        and target.dtype is torch.int64
+        and target.ndim == 1
+        and predicted.shape == (target.numel() or None, len(classes))
+        and predicted.is_floating_point()
+        and predicted.layout is torch.strided
+        and target.device == predicted.device
+        and classes.fixed
+        and len(classes) > 1
+        and rules.threshold is None
+        and rules.one_hot is not False
+    )
 
 
 def _guess(predicted: Tensor, target: Tensor, k: int, threshold: float | None) -> tuple[bool, Tensor | None]:
