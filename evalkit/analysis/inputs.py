@@ -1,0 +1,45 @@
+"""Checks on the arrays that users hand to an analysis directly."""
+
+from typing import Any
+
+import numpy as np
+
+from evalkit.errors import InputError, listing
+from evalkit.metrics.arrays import to_numpy
+from evalkit.runs.blocks import Matrix
+
+
+def check_length(name: str, length: int, n: int) -> None:
+    if length != n:
+        raise InputError(f"Expected {n:,} rows in {name}, got {length:,}. Give one for each example.")
+
+
+def numbers(name: str, values: Any, n: int | None = None) -> np.ndarray:
+    """`values` as (n,) finite numbers or booleans."""
+    array = to_numpy(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 or not len(array):
+        raise InputError(f"Expected one value an example in {name}, got the shape {array.shape}.")
+    check_length(name, len(array), n or len(array))
+    if array.dtype.kind not in "biuf":
+        raise InputError(
+            f"Expected numbers in {name}, got values such as {array[:1].tolist()[0]!r}. "
+            "Drop missing values, and give classes as positions from 0."
+        )
+    if array.dtype.kind == "f" and len(rows := np.flatnonzero(~np.isfinite(array))):
+        raise InputError(f"{name} is NaN or infinite in rows {listing(rows, len(rows))}. Drop those rows.")
+    return array
+
+
+def matrix(name: str, values: Any, n: int) -> Matrix:
+    """`values` as a Matrix of `n` rows."""
+    if not isinstance(values, Matrix):
+        array = to_numpy(values)
+        if array.ndim != 2 or not array.shape[1] or array.dtype.kind not in "biuf":
+            raise InputError(
+                f"Expected a row of numbers an example in {name}, got {array.dtype} of shape {array.shape}."
+            )
+        values = Matrix.of(array)
+    check_length(name, len(values), n)
+    return values
