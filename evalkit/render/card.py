@@ -1,0 +1,88 @@
+"""The model card. Its wording lives in templates/card/, and the report shows the same Markdown as HTML."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from evalkit.analysis.recorded import flattened, written
+from evalkit.analysis.results import ClassResult, Results
+from evalkit.analysis.slices import Slice
+from evalkit.render.card_answers import QUESTIONS, read_answers
+from evalkit.render.card_metadata import front_matter
+from evalkit.render.environment import environment
+from evalkit.render.markdown import render_markdown, to_html
+from evalkit.render.plots import standalone_charts
+from evalkit.render.words import headline
+
+ALL_CLASSES = 20  # with more classes than this, the card lists only the weakest
+WEAKEST = 10
+SLICES = 5
+DETAIL = ("log_loss", "brier", "mcc", "macro_roc_auc", "macro_average_precision")  # after the headline
+
+
+def card_files(results: Results, templates: Path | None = None) -> dict[str, str]:
+    """model_card.md and the SVG figures that it shows, as text by file name."""
+    figures = standalone_charts(results, templates)
+    metadata = front_matter(results, read_answers(results.card).given, _slices(results))
+    return {"model_card.md": f"{metadata}\n{_body(results, templates, list(figures))}", **figures}
+
+
+def card_html(results: Results, templates: Path | None = None) -> Markup:
+    """The card as a fragment for the report: headings from h3 down, and no figures."""
+    return to_html(_body(results, templates, []))
+
+
+def card_form(results: Results) -> str:
+    """A commented card.yaml in which nothing is answered yet."""
+    name = " ".join(results.name.split())
+    return environment().get_template("card/form.yaml").render(name=name, questions=QUESTIONS)
+
+
+def card_warnings(card: Mapping[str, Any]) -> tuple[str, ...]:
+    """A sentence for each unknown key in card.yaml. A malformed value is an `InputError`."""
+    return read_answers(card).unknown
+
+
+def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
+    answers = read_answers(results.card)
+    return render_markdown(
+        "card/card.md",
+        templates,
+        results=results,
+        card=answers.given,
+        missing=answers.missing,
+        unknown=answers.unknown,
+        figures=figures,
+        facts={part: _facts(results.about.get(part)) for part in ("settings", "preprocessing", "versions")},
+        metrics=[name for name in dict.fromkeys([*headline(results), *DETAIL]) if name in results.metrics],
+        classes=_classes(results),
+        findings=[finding for finding in results.findings if finding.shareable],
+        probes=_probes(results.about.get("probes")),
+        slices=_slices(results),
+        breakdowns=[breakdown for breakdown in results.breakdowns if breakdown.shareable],
+    )
+
+
+def _classes(results: Results) -> list[ClassResult]:
+    if len(results.per_class) <= ALL_CLASSES:
+        return list(results.per_class)
+    tested = (entry for entry in results.per_class if entry.support)
+    return sorted(tested, key=lambda entry: (entry.metrics["f1"].value, -entry.support))[:WEAKEST]
+
+
+def _slices(results: Results) -> list[Slice]:
+    return [found for found in (results.slices.found if results.slices else ()) if found.shareable][:SLICES]
+
+
+def _facts(recorded: Any) -> list[str]:
+    """``["batch size 128", ...]``"""
+    return [
+        f"{name.replace('_', ' ')} {written(value)}".strip() for name, value in flattened(recorded).items()
+    ]
+
+
+def _probes(recorded: Any) -> list[tuple[str, str]]:
+    probes = [probe for probe in recorded if isinstance(probe, Mapping)] if isinstance(recorded, list) else []
+    return [(written(probe.get("input", "")), written(probe.get("output", ""), 4)) for probe in probes]

@@ -1,0 +1,64 @@
+"""What only a person can know about a model: the keys of card.yaml."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, Literal, NamedTuple
+
+from evalkit.errors import InputError
+
+
+class Question(NamedTuple):
+    prompt: str
+    shape: Literal["text", "list", "either"] = "either"
+    expected: bool = True  # a card without it lists it as missing
+
+
+QUESTIONS = {
+    "name": Question("The model's name, if not the run's.", "text", False),
+    "summary": Question("One or two sentences: what does the model do?"),
+    "authors": Question("Who made it? A name, or a list of names.", "list"),
+    "contact": Question("Where should questions and problems go?", "list"),
+    "license": Question("Its licence, best as a Hugging Face id such as apache-2.0.", "text"),
+    "language": Question("For a model that reads text, its languages, such as [en, fr].", "list", False),
+    "tags": Question("A list of words that help people find it.", "list", False),
+    "dataset_id": Question("The data set's id on the Hugging Face Hub, as owner/name.", "text", False),
+    "intended_use": Question("What is it for, and who should use it?"),
+    "out_of_scope": Question("What should it not be used for?"),
+    "factors": Question("Which groups, instruments or settings could change how well it works?"),
+    "evaluation_data": Question("Where did the evaluation data come from, and why does it suit the use?"),
+    "training_data": Question("Where did the training data come from, and who labelled it?"),
+    "ethical_considerations": Question("Who could a mistake harm? Is any of the data sensitive?"),
+    "caveats": Question("Limits that the measurements do not show.", "either", False),
+    "citation": Question("How to cite it. BibTeX keeps its layout after a |.", "text", False),
+}
+
+
+@dataclass(frozen=True)
+class Answers:
+    given: dict[str, Any]  # every key of `QUESTIONS`: text or a list of texts, empty when not answered
+    missing: tuple[str, ...]
+    unknown: tuple[str, ...]  # a sentence for each key that was left out
+
+
+def read_answers(card: Mapping[str, Any]) -> Answers:
+    """Check the contents of card.yaml. A list where one text belongs is an `InputError`."""
+    given = {key: _answer(key, card.get(key)) for key in QUESTIONS}
+    missing = tuple(key for key, question in QUESTIONS.items() if question.expected and not given[key])
+    return Answers(given, missing, tuple(_unknown(str(key)) for key in card if key not in QUESTIONS))
+
+
+def _answer(key: str, value: Any) -> str | list[str]:
+    shape = QUESTIONS[key].shape
+    listed = isinstance(value, list | tuple)
+    if listed and shape == "text":
+        raise InputError(f"In card.yaml, {key} must be one piece of text, not a list. Put quotes around it.")
+    items = value if listed else [value]
+    texts = [text for item in items if item is not None and (text := str(item).strip())]
+    return texts if listed or shape == "list" else "".join(texts)
+
+
+def _unknown(key: str) -> str:
+    close = get_close_matches(key.lower(), QUESTIONS, n=1)
+    remedy = f"Did you mean {close[0]}?" if close else "evalkit card --init lists the keys."
+    return f"card.yaml has the unknown key “{key}”, which is left out. {remedy}"

@@ -1,0 +1,92 @@
+"""The model card's front matter, as the Hugging Face Hub reads it."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from evalkit.analysis.results import Results
+from evalkit.analysis.slices import Slice
+from evalkit.render.words import title
+
+# The Hub refuses a licence id that it does not list, and takes any other licence as "other" with a name.
+_HUB_LICENSE = re.compile(
+    r"afl-3\.0|agpl-3\.0|apache-2\.0|artistic-2\.0|bsd(-[23]-clause|-3-clause-clear)?|bsl-1\.0|c-uda"
+    r"|cc|cc0-1\.0|cc-by-2\.[05]|cc-by(-nc|-nc-sa)-2\.0|cc-by(-sa|-nc|-nc-nd|-nc-sa)?-[34]\.0|cc-by-nd-4\.0"
+    r"|cdla-sharing-1\.0|cdla-permissive-[12]\.0|ecl-2\.0|epl-[12]\.0|etalab-2\.0|eupl-1\.1|gfdl"
+    r"|gpl(-[23]\.0)?|lgpl(-2\.1|-3\.0|-lr)?|isc|lppl-1\.3c|mit|mpl-2\.0|ms-pl|ncsa|odbl|odc-by|ofl-1\.1"
+    r"|openrail(\+\+)?|(bigscience|bigcode|creativeml)-openrail-m|bigscience-bloom-rail-1\.0|osl-3\.0|pddl"
+    r"|postgresql|unlicense|wtfpl|zlib|llama2|gemma|unknown|other"
+)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.Node:
+        # PyYAML leaves 1e3 and 089 bare, which a YAML 1.2 reader takes for numbers.
+        style = "'" if re.match(r"[-+.]?\d", text) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", " ".join(text.split()), style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def front_matter(results: Results, card: Mapping[str, Any], slices: Sequence[Slice]) -> str:
+    """The YAML block that opens the card. What is not known is left out."""
+    medium = _medium(results)
+    metadata = {
+        **_license(card["license"]),
+        "language": card["language"],
+        "tags": card["tags"],
+        "datasets": [card["dataset_id"]] if card["dataset_id"] else None,
+        "pipeline_tag": f"{medium}-classification" if medium and results.classes else None,
+    }
+    # The Hub shows these figures without the card's warning beside them.
+    if results.complete and not results.on_training_rows:
+        task = metadata["pipeline_tag"] or results.task
+        index = {"name": card["name"] or results.name, "results": _results(results, card, slices, task)}
+        metadata["model-index"] = [index]
+    known = _known(metadata) or {"tags": [results.task]}  # an empty block is not metadata at all
+    return f"---\n{yaml.dump(known, Dumper=_Dumper, sort_keys=False, allow_unicode=True)}---\n"
+
+
+def _medium(results: Results) -> str | None:
+    described = results.input or ""
+    return "image" if "picture" in described else "text" if "text" in described else None
+
+
+def _license(name: str) -> dict[str, str]:
+    if not name or _HUB_LICENSE.fullmatch(slug := _slug(name)):
+        return {"license": name and slug}
+    return {"license": "other", "license_name": slug}
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^\w.+]+", "-", name.lower()).strip("-")
+
+
+def _results(results: Results, card: Mapping[str, Any], slices: Sequence[Slice], task: str) -> list[Any]:
+    name = str(results.about.get("dataset") or card["dataset_id"] or "unspecified")
+    dataset = {"type": card["dataset_id"] or _slug(name) or name, "name": name, "split": results.split}
+    corrected = ["corrected labels"] if results.corrections else []
+
+    def result(config: list[str], metrics: list[dict[str, Any]]) -> dict[str, Any]:
+        # Without a config of its own, a slice would be merged into the result for all rows.
+        part = _known(dataset | {"config": ", ".join(corrected + config)})
+        return {"task": {"type": task}, "dataset": part, "metrics": metrics}
+
+    overall = [
+        {"type": metric, "name": title(metric), "value": float(estimate.value)}
+        for metric, estimate in results.metrics.items()
+        if math.isfinite(estimate.value)
+    ]
+    kind, label = ("error_rate", "Error rate") if results.classes else ("slice_mse", "MSE on this slice")
+    return [result([], overall)] + [
+        result([found.description], [{"type": kind, "name": label, "value": float(found.error.value)}])
+        for found in slices
+    ]
+
+
+def _known(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value}

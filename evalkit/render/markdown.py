@@ -1,0 +1,87 @@
+"""Markdown templates, in which every value is shown as typed, and their HTML form."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from evalkit.metrics.intervals import Estimate
+from evalkit.render.environment import environment
+from evalkit.render.words import figure, interval
+
+_SYNTAX = re.compile(
+    r"""
+      (?P<address>\bhttps?://[\w\-./%?=&#+:@~]*[\w/])  # GitHub links these itself, backslashes and all
+    | [\\`*\[\]|$~#]
+    | (?<![^\W_])_ | _(?![^\W_])  # inside a word, an underscore is no emphasis
+    | <(?!\s) | &(?=\#|\w+;)
+    | ^[>=] | ^[-+](?![\d.]) | (?P<number>^\d+)[.)](?=\s|$)  # these would open a block
+    """,
+    re.VERBOSE,
+)
+_ENTITIES = {"<": "&lt;", "&": "&amp;"}
+
+
+def escape(value: object) -> str:
+    """`value` as one line of Markdown that reads as typed, in a paragraph, heading or table cell."""
+    if isinstance(value, Markup):
+        return value
+    return _SYNTAX.sub(_escaped, " ".join(str(value).split()))
+
+
+def _escaped(found: re.Match[str]) -> str:
+    if found["address"]:
+        return f"<{found[0]}>"
+    return _ENTITIES.get(found[0], f"{found[0][:-1]}\\{found[0][-1]}")
+
+
+def prose(text: str | list[str]) -> Markup:
+    """Text as paragraphs with its line breaks kept, or a list of texts as bullets."""
+    if not isinstance(text, str):
+        return Markup("\n".join(f"- {escape(item)}" for item in text))
+    paragraphs = re.split(r"\n\s*\n", text.strip())
+    return Markup("\n\n".join("  \n".join(map(escape, part.splitlines())) for part in paragraphs))
+
+
+def verbatim(text: str) -> Markup:
+    """A code block, fenced with more backticks than any run of them in `text`."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return Markup(f"{fence}\n{text.strip()}\n{fence}")
+
+
+def with_range(estimate: Estimate, metric: str) -> str:
+    """``"92.0% (91.5 to 92.5)"``: short enough for a table with several such columns."""
+    value, reach = figure(estimate.value, metric), interval(estimate, metric).replace("%", "")
+    return f"{value} ({reach})" if reach else value
+
+
+def span(counts: Sequence[int]) -> str:
+    """``"35 to 37"``, or one number when all are alike."""
+    return " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
+
+
+def render_markdown(template: str, templates: Path | None, **context: Any) -> str:
+    """Render a template, escaping every ``{{ value }}`` that is not marked ``| safe``."""
+    jinja = environment(templates)
+    jinja.finalize = escape
+    jinja.filters |= {"prose": prose, "verbatim": verbatim, "with_range": with_range, "span": span}
+    # Sections that have nothing to say leave their blank lines behind.
+    return re.sub(r"\n{3,}", "\n\n", jinja.get_template(template).render(context)).strip() + "\n"
+
+
+def to_html(markdown: str) -> Markup:
+    """A fragment for a page: headings start at h3, and there are no ids, styles, links or pictures."""
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+    tokens = parser.parse(markdown)
+    for token in tokens:
+        if token.type.startswith("heading"):
+            token.tag = f"h{min(int(token.tag[1]) + 2, 6)}"
+        if token.attrs.pop("style", None) == "text-align:right":
+            token.attrs["class"] = "number"
+        if token.children:
+            token.children = [child for child in token.children if not child.type.startswith("link")]
+    return Markup(parser.renderer.render(tokens, parser.options, {}))
