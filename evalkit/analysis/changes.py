@@ -1,0 +1,109 @@
+"""What differs between runs, as plain frozen data. The comparison's templates receive these.
+
+Classes are positions in `ComparisonResults.classes`, and a change is the new figure minus the base's.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from evalkit.analysis.results import Training
+from evalkit.metrics.intervals import Estimate
+
+Outcome = Literal["better", "worse", "unclear"]
+
+
+@dataclass(frozen=True)
+class MetricChange:
+    base: float
+    new: float
+    change: Estimate
+
+
+@dataclass(frozen=True)
+class ClassChange:
+    position: int
+    support: int
+    fixed: int
+    broken: int
+    recall: MetricChange
+    precision: MetricChange  # without an interval
+    p_adjusted: float  # of the change in recall, corrected for every class of every new run
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class CellChange:
+    true: int
+    predicted: int
+    base: int
+    new: int
+
+    @property
+    def change(self) -> int:
+        return self.new - self.base
+
+
+@dataclass(frozen=True)
+class ChangedRow:
+    id: str
+    true: float  # these three are class positions, or values
+    base: float
+    new: float
+    base_confidence: float = math.nan
+    new_confidence: float = math.nan
+    picture: str | None = None  # a data URI
+    text: str | None = None
+
+
+@dataclass(frozen=True)
+class Side:
+    """One run, on the rows compared."""
+
+    name: str
+    metrics: Mapping[str, Estimate]
+    training: Training | None
+    complete: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One new run against the base."""
+
+    run: Side
+    verdict: str  # one sentence
+    outcome: Outcome  # of the test, after correction
+    fixed: int  # rows that only the new run gets right; for regression, rows whose error shrank
+    broken: int
+    p_value: float
+    p_adjusted: float  # corrected for the number of new runs
+    metrics: Mapping[str, MetricChange]  # those that both runs have
+    classes: tuple[ClassChange, ...] = ()  # those with rows, in class order
+    cells: tuple[CellChange, ...] = ()  # kinds of mistake whose count differs, largest change first
+    cell_count: int = 0  # how many differ; `cells` may be cut short
+    fixed_rows: tuple[ChangedRow, ...] = ()  # a sample, spread across the cells
+    broken_rows: tuple[ChangedRow, ...] = ()
+
+
+@dataclass(frozen=True)
+class ComparisonResults:
+    task: str
+    split: str | None
+    n: int
+    classes: tuple[str, ...]  # the base's, then any that only a new run has
+    tested: str  # the metric that verdicts are about: accuracy or mse
+    base: Side
+    comparisons: tuple[Comparison, ...]
+    settings: Mapping[str, tuple[str | None, ...]]  # those that differ: a value a run, the base's first
+    by_id: bool  # False when some run's rows were matched by position
+    on_training_rows: bool
+    notes: tuple[str, ...]
+
+    @property
+    def runs(self) -> tuple[Side, ...]:
+        return self.base, *(comparison.run for comparison in self.comparisons)
+
+    @property
+    def complete(self) -> bool:
+        return all(run.complete for run in self.runs)

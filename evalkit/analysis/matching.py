@@ -1,0 +1,165 @@
+"""Line up the rows and classes of several runs, or say why they cannot be compared."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from evalkit.errors import InputError, listing
+from evalkit.runs.run import VALIDATION_SPLITS, Rows, Run
+
+
+@dataclass(frozen=True)
+class Matched:
+    """A run cut to the rows that all runs have. They keep their own order and class positions."""
+
+    run: Run
+    order: np.ndarray | None  # for each row of the base, this run's row; None when they line up as they are
+    classes: np.ndarray  # for each class of this run, its position among the classes of all runs
+    has_ids: bool
+    left_out: int
+
+    def lined_up(self, values: np.ndarray) -> np.ndarray:
+        """Per-row values of this run, in the order of the base."""
+        return values if self.order is None else values[self.order]
+
+
+def match(runs: Sequence[Run], common: bool = False) -> tuple[tuple[str, ...], list[Matched]]:
+    """The classes of all runs, and each run lined up with the first. Runs that share a name are renamed.
+
+    Rows join by id where both runs have ids, else by position. With `common`, rows that some run lacks are
+    left out; otherwise they are an error. Runs that disagree on a row's truth are always an error.
+    """
+    runs = _named_apart(runs)
+    base = runs[0]
+    classes = tuple(dict.fromkeys(name for run in runs for name in run.classes))
+    position = {name: i for i, name in enumerate(classes)}
+    places = [None, *(_places(base, run, common) for run in runs[1:])]
+    shared = np.ones(len(base.rows), bool)
+    for place in places:
+        shared &= True if place is None else place >= 0
+    if not shared.any():
+        raise InputError(f"No row is in all of {listing(run.name for run in runs)}. Compare fewer at a time.")
+    matched = []
+    for run, place in zip(runs, places, strict=True):
+        rows, order = _cut(run.rows, place, shared)
+        moves = np.array([position[name] for name in run.classes], np.int32)
+        cut = replace(run, rows=rows, others=(), references=())
+        matched.append(Matched(cut, order, moves, run.rows.ids is not None, len(run.rows) - len(rows)))
+    return classes, [matched[0], *(_same_truth(matched[0], other) for other in matched[1:])]
+
+
+def _named_apart(runs: Sequence[Run]) -> list[Run]:
+    uses = Counter(run.name for run in runs)
+    roles = ["base", "new"] if len(runs) == 2 else ["base", *(f"new {i}" for i in range(1, len(runs)))]
+    return [
+        replace(run, name=f"{run.name} ({role})") if uses[run.name] > 1 else run
+        for run, role in zip(runs, roles, strict=True)
+    ]
+
+
+def _places(base: Run, new: Run, common: bool) -> np.ndarray | None:
+    """For each row of the base, where it is in the new run, or -1. None when they line up as they are."""
+    _check_alike(base, new)
+    if base.rows.ids is None or new.rows.ids is None:
+        if len(base.rows) != len(new.rows):
+            raise InputError(
+                f"{base.name} has {len(base.rows):,} rows and {new.name} has {len(new.rows):,}. They cannot "
+                f"be matched, as {(base if base.rows.ids is None else new).name} has no ids. Give both an id "
+                "column (--id names it), or score both on the same rows in the same order."
+            )
+        return None
+    places = _join(base.rows.ids, new.rows.ids)
+    if places is not None:
+        found = np.count_nonzero(places >= 0)
+        if not found or (not common and found < max(len(base.rows), len(new.rows))):
+            raise _different_rows(base, new, places)
+    return places
+
+
+def _check_alike(base: Run, new: Run) -> None:
+    if base.task != new.task:
+        raise InputError(
+            f"{base.name} is a {base.task} and {new.name} is a {new.task}, so they cannot be compared. "
+            "If one was misread, set --task."
+        )
+    splits = {run.rows.split.lower() for run in (base, new) if run.rows.split}
+    if len(splits) > 1 and not splits <= set(VALIDATION_SPLITS):
+        raise InputError(
+            f"{base.name} is scored on the split {base.rows.split!r} and {new.name} on {new.rows.split!r}, "
+            "which are different rows. Choose a split that both have with --split."
+        )
+
+
+def _join(base: pa.ChunkedArray, new: pa.ChunkedArray) -> np.ndarray | None:
+    if base.type != new.type:  # one format keeps 17 a number, and another makes it text
+        base, new = base.cast(pa.large_string()), new.cast(pa.large_string())
+    if base.equals(new):
+        return None
+    import pyarrow.compute as pc
+
+    return pc.index_in(base, value_set=new).fill_null(-1).to_numpy()
+
+
+def _different_rows(base: Run, new: Run, places: np.ndarray) -> InputError:
+    found = places[places >= 0]
+    unmatched = np.ones(len(new.rows), bool)
+    unmatched[found] = False
+    alone = "; ".join(
+        f"only {run.name} has {listing(map(repr, run.rows.names(rows[:3])), len(rows), 3)}"
+        for run, rows in ((base, np.flatnonzero(places < 0)), (new, np.flatnonzero(unmatched)))
+        if len(rows)
+    )
+    remedy = (
+        f"To compare the {len(found):,} that they share, add --common-rows (common_rows=True in Python)."
+        if len(found)
+        else "They share no id: check that both name their rows in the same way (--id picks the column)."
+    )
+    return InputError(f"{base.name} and {new.name} were scored on different rows: {alone}. {remedy}")
+
+
+def _cut(rows: Rows, places: np.ndarray | None, shared: np.ndarray) -> tuple[Rows, np.ndarray | None]:
+    """The shared rows, and the order that lines them up with the base."""
+    if places is None:
+        return (rows if shared.all() else rows.subset(np.flatnonzero(shared))), None
+    wanted = places[shared]
+    if len(wanted) == len(rows):
+        return rows, wanted
+    kept = np.zeros(len(rows), bool)
+    kept[wanted] = True
+    return rows.subset(np.flatnonzero(kept)), (np.cumsum(kept) - 1)[wanted]
+
+
+def _same_truth(base: Matched, new: Matched) -> Matched:
+    """The new run, once its targets are known to be those of the base."""
+    ours, theirs = base.run.rows.target, new.lined_up(new.run.rows.target)
+    if base.run.task == "classification":
+        agree = ours == new.classes[theirs]
+    else:  # the same value may have passed through float32, or through text
+        agree = np.isclose(ours, theirs, rtol=2e-7, atol=1e-5 * ours.std())
+    if not agree.all():
+        raise _different_truths(base.run, new, theirs, np.flatnonzero(~agree))
+    if base.run.task == "classification":
+        return new
+    target = np.empty_like(ours)  # rounding in the truth must not count as a change in the model
+    target[slice(None) if new.order is None else new.order] = ours
+    return replace(new, run=replace(new.run, rows=replace(new.run.rows, target=target)))
+
+
+def _different_truths(base: Run, new: Matched, theirs: np.ndarray, rows: np.ndarray) -> InputError:
+    first, second = (
+        run.classes[target[rows[0]]] if run.classes else target[rows[0]].item()
+        for run, target in ((base, base.rows.target), (new.run, theirs))
+    )
+    if base.classes and set(base.classes).isdisjoint(new.run.classes):
+        remedy = "They share no class name: give both the same names with --classes."
+    elif new.has_ids and base.rows.ids is not None:
+        remedy = "Check that an id means the same row in both, or score both against one file with --truth."
+    else:
+        remedy = "Without ids in both, rows are matched by position: add an id column, or keep one order."
+    return InputError(
+        f"{base.name} and {new.run.name} disagree on the truth of {len(rows):,} of {len(theirs):,} rows. "
+        f"Row {base.rows.names(rows[:1])[0]} is {first!r} in the first and {second!r} in the second. {remedy}"
+    )

@@ -1,0 +1,123 @@
+"""A comparison as one self-contained page, built from the report's parts."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from evalkit.analysis.changes import ChangedRow, ClassChange, Comparison, ComparisonResults
+from evalkit.analysis.phrases import number, percent
+from evalkit.analysis.results import Example, Training
+from evalkit.analysis.verdicts import signed
+from evalkit.metrics.intervals import Estimate
+from evalkit.render.album import Album
+from evalkit.render.comparison import change_text
+from evalkit.render.geometry import Chart
+from evalkit.render.matrices import FULL_MATRIX, Grid, difference_grid
+from evalkit.render.page import render_document
+from evalkit.render.plots import training_curves
+
+CLASS_ROWS = 2000  # on the page, shared among the new runs
+LOWER_IS_BETTER = ("log_loss", "brier", "ece", "mse", "rmse", "mae")
+
+
+def render(results: ComparisonResults, templates: Path | None) -> str:
+    rows = [row for one in results.comparisons for row in (*one.fixed_rows, *one.broken_rows)]
+    album = Album(
+        results.classes, pictures=any(row.picture for row in rows), text=any(row.text for row in rows)
+    )
+    curves = _overlaid(results)
+    sections = (
+        ("verdict", "Verdict", True),
+        ("metrics", "Metrics", True),
+        ("classes", "Classes", results.classes),
+        ("confusions", "Mistakes", results.classes),
+        ("broken", "Broken" if results.classes else "Further", True),
+        ("fixed", "Fixed" if results.classes else "Closer", True),
+        ("training", "Training", curves),
+        ("settings", "Settings", True),
+    )
+    return render_document(
+        "comparison.html",
+        templates,
+        album,
+        results=results,
+        sections={anchor: label for anchor, label, present in sections if present},
+        curves=curves,
+        listed_classes=lambda one: _worst_first(one)[: CLASS_ROWS // len(results.comparisons)],
+        difference=lambda one: _difference(one, results.classes),
+        shown=lambda changed: _examples(changed, results.classes),
+        change_text=change_text,
+        signed=signed,
+        tone=_tone,
+        reach=_reach,
+    )
+
+
+def _worst_first(one: Comparison) -> list[ClassChange]:
+    """Real losses, real gains, then the rest; within each, the largest change in rows first."""
+    rank = {"worse": 0, "better": 1, "unclear": 2}
+    return sorted(one.classes, key=lambda entry: (rank[entry.outcome], -abs(entry.fixed - entry.broken)))
+
+
+def _difference(one: Comparison, classes: tuple[str, ...]) -> Grid | None:
+    if len(classes) > FULL_MATRIX:
+        return None
+    changes = np.zeros((len(classes), len(classes)), int)
+    for cell in one.cells:
+        changes[cell.true, cell.predicted] = cell.change
+    np.fill_diagonal(changes, -changes.sum(axis=1))  # a class has as many rows in both runs
+    return difference_grid(changes, classes)
+
+
+def _examples(rows: Iterable[ChangedRow], classes: tuple[str, ...]) -> tuple[list[Example], list[str]]:
+    """The rows as the new run sees them, and for each a note of what the base said."""
+    examples, notes = [], []
+    for row in rows:
+        before = classes[int(row.base)] if classes else number(row.base)
+        before += "" if math.isnan(row.base_confidence) else f" {percent(row.base_confidence)}"
+        notes.append(f"was {before}")
+        examples.append(
+            Example(
+                row.id,
+                row.true,
+                row.new,
+                row.new_confidence,
+                loss=math.nan if classes else abs(row.new - row.true),
+                text=row.text,
+                metadata={"The base said": before},
+                picture=row.picture,
+            )
+        )
+    return examples, notes
+
+
+def _overlaid(results: ComparisonResults) -> list[Chart]:
+    """A chart for each quantity and split, with a line for each run that has a history."""
+    histories = {run.name: run.training for run in results.runs if run.training}
+    epochs = tuple(epoch for history in histories.values() for epoch in history.epochs)
+    series: dict[str, dict[str, tuple[float, ...]]] = {}
+    start = 0
+    for name, history in histories.items():
+        # The runs' epochs are laid end to end, and each line is blank outside its own stretch.
+        stop, blank = start + len(history.epochs), (math.nan,) * len(epochs)
+        for quantity, splits in history.series.items():
+            for split, values in splits.items():
+                lines = series.setdefault(f"{split} {quantity}".strip(), dict.fromkeys(histories, blank))
+                lines[name] = blank[:start] + values + blank[stop:]
+        start = stop
+    return training_curves(Training(epochs, series, None))
+
+
+def _tone(change: Estimate, metric: str) -> str:
+    """Better or worse only where the interval leaves out 0. A change in bias is neither by itself."""
+    if metric == "bias" or not (change.low > 0 or change.high < 0):
+        return "unclear"
+    return "better" if (change.value < 0) == (metric in LOWER_IS_BETTER) else "worse"
+
+
+def _reach(changes: Iterable[Estimate]) -> float:
+    """Half the length of a track, centred on 0, that holds all these changes and their intervals."""
+    sizes = [abs(end) for change in changes for end in vars(change).values() if math.isfinite(end)]
+    return 1.1 * max(sizes, default=0) or 1.0
