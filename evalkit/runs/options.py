@@ -48,3 +48,9 @@ class ReadOptions:
             raise InputError(f"--threshold is a finite number, not {self.threshold!r}.")
         drop = [self.drop] if isinstance(self.drop, str) else self.drop or ()
         object.__setattr__(self, "drop", tuple(map(str, drop)))
+
+    @property
+    def named(self) -> list[str]:
+        """The columns that these options name."""
+        given = (self.target, self.predicted, self.scores, self.confidence, self.id)
+        return [str(name) for name in given if name is not None]

@@ -1,0 +1,257 @@
+"""Read predictions, wherever and however they are saved, into a `Run`.
+
+    source -> Table -> Roles -> Outputs and Context, for every row -> Rows, for each split -> Run
+
+Each step is a module beside this one. None guesses: where two readings fit, it raises `InputError`.
+"""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evalkit.errors import InputError, listing
+from evalkit.runs import arrow, classes, formats, ids, labels, layout, outputs, splits, values
+from evalkit.runs.context import read_context
+from evalkit.runs.folder import Folder, loose_files, open_folder
+from evalkit.runs.options import ReadOptions
+from evalkit.runs.roles import Roles, assign, claimants
+from evalkit.runs.rows import Reading, Split
+from evalkit.runs.run import Run, Task
+from evalkit.runs.table import Table, blamed
+from evalkit.runs.task import decide_task
+from evalkit.runs.truth import join_truth
+
+_NO_FOLDER = Folder({}, {}, {}, (), None, (), (), True)
+_DEFAULTS = ReadOptions()
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str = "predictions"  # of the run
+    file: str = ""  # for messages; empty for values in memory
+    base: Path = Path()  # where picture paths start
+    folder: Folder = _NO_FOLDER
+
+
+def read_run(source: Any, options: ReadOptions = _DEFAULTS) -> Run:
+    """Read a run directory, a file, a folder of Parquet parts, a DataFrame, an Arrow table or a dict of arrays.
+
+    Raises `InputError`, which names the file and the remedy, for anything that has no one clear reading.
+    """
+    table, origin = _open(source, options)
+    with blamed(origin.file):
+        if (unknown := table.drop(options.drop)) and options.truth is None:
+            raise InputError(f"--drop names {listing(unknown)}, which is not a column. {table.listed()}")
+        if not len(table) or not table.names:
+            raise InputError("it has no rows of data. Save the predictions again.")
+    joined = None if options.truth is None else join_truth(table, origin.file, options)
+    declared = _declared_classes(table, origin, options)
+    with blamed(origin.file):
+        options = _with_run_facts(options, origin.folder)
+        roles = assign(table, options, "format_version" in origin.folder.about, joined)
+        if not origin.file:
+            _refuse_mixed_types(table, roles)
+        return _run(table, origin, roles, options, declared)
+
+
+def _open(source: Any, options: ReadOptions) -> tuple[Table, Origin]:
+    if isinstance(source, str | PathLike):
+        return _open_path(Path(source).expanduser(), options)
+    if isinstance(source, Mapping):
+        return values.from_mapping(source, options.named), Origin()
+    if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
+        return values.from_frame(source), Origin()
+    if isinstance(source, pa.Table) or (hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns")):
+        return values.from_arrow(source if isinstance(source, pa.Table) else pa.table(source)), Origin()
+    raise InputError(
+        f"Expected a path, a DataFrame or a dict of arrays, got {type(source).__name__}. "
+        "For two arrays, call evaluate(predicted=..., target=...)."
+    )
+
+
+def _open_path(path: Path, options: ReadOptions) -> tuple[Table, Origin]:
+    name = path.resolve().name
+    if not path.is_dir():
+        stem = Path(name.removesuffix(".gz")).stem
+        return formats.read_file(path, options), Origin(stem, name, path.absolute().parent)
+    path = path.resolve()
+    if name == layout.PREDICTIONS and (path.parent / layout.ABOUT).is_file():
+        return _open_path(path.parent, options)
+    is_run = (path / layout.PREDICTIONS).is_dir() or loose_files(path)
+    if not is_run and formats.parquet_parts(path):
+        return formats.read_path(path, options), Origin(name, name, path)
+    folder = open_folder(path)
+    file = folder.files[0].name if folder.files[0].parent == path else name
+    origin = Origin(str(folder.about.get("name") or name), file, path, folder)
+    with blamed(file):
+        return formats.read_files(folder.files, path, options), origin
+
+
+def _with_run_facts(options: ReadOptions, folder: Folder) -> ReadOptions:
+    """What run.json declares, unless a flag says otherwise."""
+    facts = {key: folder.about.get(key) for key in ("task", "score_kind", "threshold", "positive")}
+    facts["labels"] = "positions" if folder.positions and options.truth is None else None
+    try:
+        return replace(options, **{key: fact for key, fact in facts.items() if getattr(options, key) is None})
+    except InputError as error:
+        raise InputError(f"in run.json, {str(error).removeprefix('--')}") from error
+
+
+def _declared_classes(table: Table, origin: Origin, options: ReadOptions) -> list[str] | None:
+    if options.classes is not None:
+        return classes.given_classes(options.classes, options.encoding)
+    listed = origin.folder.about.get("classes") or table.classes
+    if listed and not isinstance(listed, list | dict | int):
+        raise InputError("In run.json, classes must be a list of the classes' names.")
+    return classes.given_classes(listed) if listed else None
+
+
+def _refuse_mixed_types(table: Table, roles: Roles) -> None:
+    """In memory, 0 and "0" are different values, and to find both usually means a slip."""
+    if roles.predicted is None or table.marks is not None:
+        return
+    pair = sorted((roles.target, roles.predicted), key=lambda name: arrow.is_text(table.sample(name).type))
+    numbers, text = (table.sample(name) for name in pair)
+    if arrow.is_number(numbers.type) and arrow.is_text(text.type) and arrow.matches(text, r"^-?\d+$").all():
+        raise InputError(
+            f"{pair[0]} holds numbers, such as {numbers[0]}, and {pair[1]} holds text, such as "
+            f"{text[0].as_py()!r}. Convert them to one type."
+        )
+
+
+def _run(table: Table, origin: Origin, roles: Roles, options: ReadOptions, declared: list[str] | None) -> Run:
+    folder = origin.folder
+    places = splits.split_rows(table, roles.split, options.split)
+    task = decide_task(table, roles, options, declared is not None)
+    found = _outputs(table, roles, options, declared, task, folder)
+    normalisation = {key: folder.about.get(key) for key in ("mean", "std", "layout")}
+    context = read_context(table, roles, _picture_base(origin, options), normalisation)
+    references = [
+        replace(old, target=new) for old, new in zip(folder.references, found.references, strict=True)
+    ]
+    keys = ids.private([*context.ids.values(), *(reference.ids for reference in references)])
+    references = [
+        replace(old, ids=new) for old, new in zip(references, keys[len(context.ids) :], strict=True)
+    ]
+    context.ids = dict(zip(context.ids, keys, strict=False))
+    reading = Reading(table, roles, found, context, folder.ranks)
+    (main, *others), left_out = _splits(reading, places)
+    return Run(
+        name=origin.name,
+        task=task,
+        classes=tuple(found.classes),
+        rows=main.rows,
+        others=tuple(split.rows for split in others),
+        references=tuple(references),
+        score_kind=found.score_kind,
+        score_columns=found.score_columns,
+        positive=found.positive,
+        threshold=found.threshold,
+        about=folder.about,
+        card=folder.card,
+        history=folder.history,
+        source=origin.file,
+        roles=_role_line(reading, main),
+        notes=(*folder.notes, *table.notes, *found.notes, *main.notes, *left_out, *context.notes),
+        complete=folder.complete,
+    )
+
+
+def _outputs(
+    table: Table, roles: Roles, options: ReadOptions, declared: list[str] | None, task: Task, folder: Folder
+) -> outputs.Outputs:
+    targets = [reference.target for reference in folder.references]
+    if task == "regression":
+        return replace(outputs.regression(table, roles), references=targets)
+    known = [labels.labels_of("target of the references", values.as_column(target)) for target in targets]
+    return outputs.classification(table, roles, options, declared, known)
+
+
+def _picture_base(origin: Origin, options: ReadOptions) -> Path:
+    if options.images is None:
+        return origin.base.absolute()
+    if not Path(options.images).is_dir():
+        raise InputError(f"--images {Path(options.images).name} is not a folder. Check the path.")
+    return Path(options.images).absolute()
+
+
+def _splits(reading: Reading, places: dict[str | None, np.ndarray | None]) -> tuple[list[Split], list[str]]:
+    """The split to report comes first. A fault in another only leaves that one out."""
+    found, notes = [], []
+    for i, (name, rows) in enumerate(places.items()):
+        try:
+            found.append(reading.split(name, rows))
+        except InputError as error:
+            if i == 0:
+                raise
+            notes.append(f"The split {name!r} is not used: {str(error).partition('. ')[0].rstrip('.')}.")
+    return found, notes
+
+
+def _role_line(reading: Reading, main: Split) -> str:
+    roles = reading.roles
+    positive = reading.outputs.positive
+    played: dict[str, Sequence[str | None]] = {
+        "truth": [roles.target],
+        "prediction": [roles.predicted],
+        "scores": roles.scores.columns if roles.scores else [],
+        f"score of {reading.outputs.classes[positive] if positive is not None else ''}": [roles.score],
+        "top-1 confidence": [roles.confidence],
+        "id": [main.id],
+        "split": [roles.split],
+        **reading.context.columns,
+    }
+    shown = {
+        role: [name or "(unnamed)" for name in names if name is not None] for role, names in played.items()
+    }
+    return "; ".join(f"{role}: {listing(names, most=3)}" for role, names in shown.items() if names)
+
+
+def read_corrections(path: str | PathLike[str], run: Run) -> tuple[np.ndarray, np.ndarray]:
+    """From a file with the columns id and label: ascending positions in `run.rows`, and their new classes.
+
+    Ids are those that the report shows. An unknown id or class, or two labels for one id, is an error.
+    """
+    table = formats.read_file(Path(path), ReadOptions(id="id", target="label"))
+    with blamed(Path(path).name):
+        if run.task != "classification":
+            raise InputError("corrections give classes, and this run is a regression.")
+        if not claimants(table, "id") or not claimants(table, "target"):
+            raise InputError(f"expected the columns id and label. {table.listed()}")
+        if not len(table):
+            return np.empty(0, np.int64), np.empty(0, np.int32)
+        rows = _rows_named(table.column(claimants(table, "id")[0]), run)
+        given = labels.read_labels(table, claimants(table, "target")[0])
+        by_name = None not in classes.places_by_name(given.names, run.classes)
+        new = given.positions(classes.match([given], run.classes, "names" if by_name else None)[0])
+        pairs = np.unique(np.stack([rows, new], axis=1)[new >= 0], axis=0)
+        if (twice := pairs[1:, 0][pairs[1:, 0] == pairs[:-1, 0]]).size:
+            raise InputError(f"the ids {listing(run.rows.names(twice))} have two labels. Keep one for each.")
+    return pairs[:, 0], pairs[:, 1].astype(np.int32)
+
+
+def _rows_named(column: pa.ChunkedArray, run: Run) -> np.ndarray:
+    known = run.rows.ids
+    if known is None:
+        known = arrow.from_numpy(
+            np.arange(len(run.rows)) if run.rows.positions is None else run.rows.positions
+        )
+    wanted = ids.as_ids(column)
+    if wanted is None:
+        raise InputError("expected one id a row.")
+    if wanted.type != known.type:
+        wanted, known = wanted.cast(pa.string()), known.cast(pa.string())
+    rows = arrow.to_numpy(pc.index_in(wanted, known), -1)
+    if (rows < 0).any():
+        unknown = ids.shown(arrow.take(wanted, np.flatnonzero(rows < 0)))
+        raise InputError(
+            f"the ids {unknown} are not among the reported rows. Is it for another run or --split?"
+        )
+    return rows.astype(np.int64)
