@@ -9,13 +9,15 @@ import numpy as np
 from evalkit.runs.survey import COLOUR, GREY, SIDE, WIDTH
 
 TOLERANCE = 0.08  # the most that copies differ by, as a share of their contrast
+PEAK = 6.0  # a cell that differs by this many times the average is an edit or a defect, not noise
+BLUR = 0.12  # the most that resizing may have moved a cell towards each neighbour
 COLOUR_TOLERANCE = 3  # in levels of the fingerprint's colours
-ISOLATION = 2.0  # look-alikes are the pictures within this many times a pair's distance
+ISOLATION = 2.5  # look-alikes are the pictures within this many times a pair's distance
 LOOK_ALIKES = 2  # a pair may have this many, which leaves room for further copies
 _MARKS = 5  # cells that must differ from the background, or the picture is blank
 
 _BANDS = 6  # frequencies along each side that the search uses
-_ORDERS, _WINDOW = 12, 3  # each picture meets `_WINDOW` neighbours on either side, in each of the orders
+_ORDERS, _WINDOW = 8, 3  # each picture meets `_WINDOW` neighbours on either side, in each of the orders
 _BLOCK = 1 << 14
 
 
@@ -52,16 +54,16 @@ def _keys(prints: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(prints).view("<u4").astype(np.uint64) @ multipliers
 
 
-def _cosines(bands: int) -> np.ndarray:
+def _cosines() -> np.ndarray:
     """Takes sketches to their lowest frequencies, scaled so that distances are in root mean square levels."""
-    waves = np.cos(np.pi * np.outer(np.arange(SIDE) + 0.5, np.arange(bands)) / SIDE)
+    waves = np.cos(np.pi * np.outer(np.arange(SIDE) + 0.5, np.arange(_BANDS)) / SIDE)
     waves /= np.linalg.norm(waves, axis=0)
     return (np.kron(waves, waves) / SIDE).astype(np.float32)
 
 
 def _near_pairs(prints: np.ndarray, rows: np.ndarray, wanted: int) -> np.ndarray:
     """Pairs of places in `rows`, whose fingerprints are all different."""
-    basis = _cosines(_BANDS)
+    basis = _cosines()
     points = _blockwise(lambda some: prints[some, GREY].astype(np.float32) @ basis, rows)
     reach = (1.5 * TOLERANCE) ** 2 * _squares(points[:, 1:])
     points -= points.mean(0, np.float64)
@@ -100,19 +102,24 @@ def _neighbours(points: np.ndarray, order: np.ndarray, reach: np.ndarray, wanted
 
 
 def _alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Whether two fingerprints differ by no more than compression and resizing make them."""
-    a, b = (prints[:, GREY].astype(np.float32) @ _cosines(FINE) for prints in (first, second))
+    """Whether fingerprints differ only as compression and resizing make them: a little, and all over."""
+    a, b = (prints[:, GREY].astype(np.float32) for prints in (first, second))
     difference, picture = a - b, (a + b) / 2
-    # Resizing blurs, which takes from each frequency in proportion to its square. Forgive a little of that.
-    bands = np.arange(FINE, dtype=np.float32) ** 2
-    blur = picture * np.add.outer(bands, bands).ravel()
+    # Resizing blurs, which moves each cell towards its neighbours. Forgive a little of that.
+    blur = picture @ _laplacian()
     amount = np.vecdot(difference, blur) / np.maximum(_squares(blur), 1e-6)
     difference -= np.clip(amount, -BLUR, BLUR)[:, None] * blur
+    distance = np.sqrt(_squares(difference)) / SIDE
+    spread_out = np.abs(difference).max(1) <= PEAK * distance + 1
     colours = np.abs(first[:, COLOUR].astype(np.int16) - second[:, COLOUR]).max(1)
-    return (_squares(difference) <= TOLERANCE**2 * _squares(picture[:, 1:])) & (colours <= COLOUR_TOLERANCE)
+    return (distance <= TOLERANCE * picture.std(1)) & spread_out & (colours <= COLOUR_TOLERANCE)
 
 
-FINE, BLUR = 10, 0.005
+def _laplacian() -> np.ndarray:
+    """Takes sketches to each cell's summed differences from its neighbours."""
+    steps = np.diff(np.eye(SIDE, dtype=np.float32), axis=0)
+    line, same = steps.T @ steps, np.eye(SIDE, dtype=np.float32)
+    return np.kron(line, same) + np.kron(same, line)
 
 
 def _isolated(points: np.ndarray, order: np.ndarray, pairs: np.ndarray) -> np.ndarray:

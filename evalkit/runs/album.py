@@ -1,7 +1,8 @@
 """Turn the pictures and paths that a user logs into a part's `image` column."""
 
 import os
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from PIL import Image
 from evalkit.errors import InputError
 from evalkit.metrics.arrays import to_numpy
 from evalkit.runs import codec
+from evalkit.runs.arrow import from_strings
 from evalkit.runs.batch import check_length
 from evalkit.runs.pixels import Range, Style, extent, shown_range
 
@@ -23,28 +25,25 @@ class Album:
 
     def __init__(self, run: Path, style: Style) -> None:
         self.style = style
-        self._folder = lru_cache(4096)(lambda folder: _relative(folder, run))
+        self._way = lru_cache(4096)(partial(_way, run))
 
-    def column(self, images: Any, paths: Any, n: int, seen: Range | None) -> tuple[Any, Range | None]:
-        """Structs of `bytes` and `path` for `n` rows, and the extent `seen` widened by any unscaled numbers."""
-        encoded, widened = [pa.nulls(n, pa.binary())], None
+    def column(self, images: Any, paths: Any, n: int, earlier: Range | None) -> tuple[Any, Range | None]:
+        """Structs of `bytes` and `path` for `n` rows; and if they need a range, the `earlier` one made to fit."""
+        encoded, shown = [pa.nulls(n, pa.binary())], None
         if images is not None:
             groups = self._groups(images, n)
-            check_length(
-                sum(len(group) if isinstance(group, np.ndarray) else 1 for group in groups), n, "images"
-            )
+            check_length(sum(len(g) if isinstance(g, np.ndarray) else 1 for g in groups), n, "images")
             for group in groups:
                 if isinstance(group, np.ndarray) and self.style.needs_range(group):
-                    widened = extent(group, widened or seen)
-            shown = None if widened is None else shown_range(*widened)
+                    shown = shown_range(*extent(group, shown or earlier))
             encoded = [piece for group in groups for piece in self._encode(group, shown)]
         named = pa.nulls(n, pa.string()) if paths is None else self._paths(paths, n)
-        starts = np.cumsum([0, *map(len, encoded)]).tolist()
+        starts = accumulate(map(len, encoded), initial=0)
         structs = [
             pa.StructArray.from_arrays([piece, named.slice(start, len(piece))], ["bytes", "path"])
             for piece, start in zip(encoded, starts, strict=False)
         ]
-        return pa.chunked_array(structs), widened
+        return pa.chunked_array(structs), shown
 
     def _groups(self, images: Any, n: int) -> list[Any]:
         """The pictures as (n, H, W, C) arrays, or one at a time where they are not arrays."""
@@ -66,14 +65,10 @@ class Album:
 
     def _encode(self, group: Any, shown: Range | None) -> list[pa.Array]:
         if not isinstance(group, np.ndarray):
-            return [pa.array([_stored(group)], pa.binary())]
+            encoded = _stored(group)
+            return [pa.nulls(1, pa.binary()) if encoded is None else _binary(encoded, [len(encoded)])]
         step = max(_VALUES // group[0].size, 1)
-        pieces = (self.style.to_bytes(group[i : i + step], shown) for i in range(0, len(group), step))
-        if max(group.shape[1:3]) <= codec.TINY:
-            return [_binary(codec.pack(pixels)) for pixels in pieces]
-        return [
-            pa.array([codec.stored(codec.as_image(one)) for one in pixels], pa.binary()) for pixels in pieces
-        ]
+        return [_files(self.style.to_bytes(group[i : i + step], shown)) for i in range(0, len(group), step)]
 
     def _paths(self, paths: Any, n: int) -> pa.Array:
         paths = [paths] if isinstance(paths, str | os.PathLike) else list(np.ravel(to_numpy(paths)))
@@ -81,16 +76,11 @@ class Album:
         if not all(path is None or isinstance(path, str | os.PathLike) for path in paths):
             raise InputError("Expected a file name, a Path or None in paths for every row.")
         here = Path.cwd()
-        try:
-            return pa.array(
-                [None if path is None else self._path(os.fspath(path), here) for path in paths], pa.string()
-            )
-        except UnicodeError as error:
-            raise InputError(f"paths holds a name that is not Unicode: {error}. Rename the file.") from error
+        return from_strings([None if path is None else self._path(os.fspath(path), here) for path in paths])
 
     def _path(self, path: str, here: Path) -> str:
         folder, name = os.path.split(path)
-        return path if "://" in path else self._folder((here, folder)) + name
+        return path if "://" in path else self._way(here, folder) + name
 
 
 def _is_nested(images: list | tuple) -> bool:
@@ -98,20 +88,36 @@ def _is_nested(images: list | tuple) -> bool:
     return bool(images) and isinstance(images[0], list | tuple)
 
 
-def _relative(folder: tuple[Path, str], run: Path) -> str:
+def _way(run: Path, here: Path, folder: str) -> str:
     """The way from the run to a folder, ending in a slash. Links are resolved, since `..` ignores them."""
-    real = Path(*folder).resolve()
+    real = (here / folder).resolve()
     way = Path(os.path.relpath(real, run)) if real.drive == run.drive else real
     return "" if way == Path() else way.as_posix().rstrip("/") + "/"
 
 
 def _stored(image: Image.Image | bytes | None) -> bytes | None:
+    """None for a damaged picture, which gets a placeholder in the report rather than ending the evaluation."""
     if isinstance(image, bytes):
         found = codec.decode(image, codec.THUMBNAIL)
         image = None if found is None else found[0]
-    return None if image is None else codec.stored(image)
+    try:
+        return None if image is None else codec.stored(image)
+    except OSError:  # Pillow reads a file only when its pixels are wanted
+        return None
 
 
-def _binary(files: np.ndarray) -> pa.Array:
-    offsets = np.arange(len(files) + 1, dtype=np.int32) * np.int32(files.shape[1])
-    return pa.Array.from_buffers(pa.binary(), len(files), [None, pa.py_buffer(offsets), pa.py_buffer(files)])
+def _files(pixels: np.ndarray) -> pa.Array:
+    """An encoded picture for each of (n, H, W, 1 or 3). Tiny ones need no work a picture."""
+    if max(pixels.shape[1:3]) <= codec.TINY:
+        packed = codec.pack(pixels)
+        return _binary(packed, np.full(len(packed), packed.shape[1]))
+    files = [codec.stored(codec.as_image(picture)) for picture in pixels]
+    return _binary(b"".join(files), [len(file) for file in files])
+
+
+def _binary(content: Any, lengths: Any) -> pa.Array:
+    offsets = np.zeros(len(lengths) + 1, np.int32)
+    np.cumsum(lengths, out=offsets[1:])
+    return pa.Array.from_buffers(
+        pa.binary(), len(lengths), [None, pa.py_buffer(offsets), pa.py_buffer(content)]
+    )

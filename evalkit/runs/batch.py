@@ -16,6 +16,7 @@ from evalkit.errors import InputError
 from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.classes import Classes
 from evalkit.metrics.labels import Text, arrange, as_labels, hot_positions, rows_of, winners
+from evalkit.runs.arrow import from_numpy, from_strings
 
 Columns = dict[str, pa.Array]
 
@@ -69,7 +70,7 @@ class Problem:
             return problem, problem._labels(target=target, predicted=predicted)
         winners(predicted)  # refuses NaN
         problem = replace(problem, classes=problem.classes.for_columns(max(predicted.shape[1], 2)))
-        scores = numbers(_floats(predicted[:, 0])) if predicted.shape[1] == 1 else lists(predicted)
+        scores = from_numpy(_floats(predicted[:, 0])) if predicted.shape[1] == 1 else lists(predicted)
         return problem, problem._labels(target=target) | {_SCORE_COLUMNS[self.score_kind]: scores}
 
     def truth(self, target: np.ndarray) -> tuple[Problem, Columns]:
@@ -105,7 +106,7 @@ class Problem:
             raise InputError(f"{error} For a regression, pass task='regression'.") from None
         if self.classes.fixed:
             positions = zip(labels, self.classes.positions(**labels), strict=True)
-            return {what: numbers(values.astype(np.int32)) for what, values in positions}
+            return {what: from_numpy(values.astype(np.int32)) for what, values in positions}
         # Without classes there are no positions that batches and ranks agree on, so labels stay as they are.
         Classes().positions(**labels)
         return {what: _as_given(values) for what, values in labels.items()}
@@ -113,8 +114,8 @@ class Problem:
 
 def _as_given(labels: np.ndarray | Text) -> pa.Array:
     if isinstance(labels, Text):
-        return pa.array(labels.names, pa.string()).take(numbers(labels.codes))
-    return numbers(labels.astype(np.int32))
+        return from_strings(labels.names).take(from_numpy(labels.codes))
+    return from_numpy(labels.astype(np.int32))
 
 
 def _regression(predicted: np.ndarray, target: np.ndarray) -> Columns:
@@ -134,12 +135,7 @@ def _values(values: np.ndarray, what: str) -> pa.Array:
     values = values.astype(np.float64).ravel()
     if not np.isfinite(values).all():
         raise InputError(f"{what} is NaN or infinite in {rows_of(~np.isfinite(values))}. Drop those rows.")
-    return numbers(values)
-
-
-def numbers(values: np.ndarray) -> pa.Array:
-    """Contiguous numbers as an Arrow array that shares their memory."""
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(values)])
+    return from_numpy(values)
 
 
 def _floats(values: np.ndarray) -> np.ndarray:
@@ -149,7 +145,7 @@ def _floats(values: np.ndarray) -> np.ndarray:
 
 
 def lists(matrix: np.ndarray) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(numbers(_floats(matrix)), matrix.shape[1])
+    return pa.FixedSizeListArray.from_arrays(from_numpy(_floats(matrix).ravel()), matrix.shape[1])
 
 
 def check_length(found: int, n: int, what: str) -> None:
@@ -202,14 +198,16 @@ def _column(values: np.ndarray, n: int, what: str) -> pa.Array:
         raise InputError(f"Expected one value a row in {what}, got shape {values.shape}.")
     values = values.ravel()
     check_length(len(values), n, what)
-    if values.dtype.kind in "iuf" and values.dtype != np.uint64:
-        column = numbers(values.astype(np.float64 if values.dtype.kind == "f" else np.int64))
-        return pa.nulls(n) if values.dtype.kind == "f" and np.isnan(values).all() else column
+    if values.dtype.kind == "f":
+        missing = np.isnan(values)
+        return pa.nulls(n) if missing.all() else from_numpy(values.astype(np.float64), missing)
+    if values.dtype.kind in "biu" and values.dtype != np.uint64:
+        return from_numpy(values.astype(bool if values.dtype == bool else np.int64))
     items = values.astype(str).tolist() if values.dtype.kind in "Mm" else values.tolist()
+    if all(type(item) is str for item in items):
+        return from_strings(items)
     try:
-        return pa.array(
-            items if all(type(item) is str for item in items) else [_plain(item) for item in items]
-        )
+        return pa.array([_plain(item) for item in items])
     except (pa.ArrowException, OverflowError, UnicodeError) as error:
         raise InputError(
             f"Expected numbers, booleans or text in {what}, all of one kind: {error}. Convert them to text."

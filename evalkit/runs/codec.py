@@ -51,10 +51,11 @@ def _fitted(shape: tuple[int, int], size: int) -> tuple[int, int]:
 
 def _eight_bit(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
-        # Pillow would clip these at 255. A file is judged alone, so its range comes from its type.
+        # Pillow would clip these at 255. Stretching each file would hide which of them are dark.
         values = np.nan_to_num(np.asarray(image, np.float32))
-        gain = 1 / 257 if image.mode != "F" else 255 if values.max() <= 1 else 1
-        return Image.fromarray(np.clip(values * gain + 0.5, 0, 255).astype(np.uint8))
+        whites = {"F": (1, 255), "I": (255,)}.get(image.mode, ())
+        white = next((white for white in whites if values.max() <= white), 65535)
+        return Image.fromarray(np.clip(values * (255 / white) + 0.5, 0, 255).astype(np.uint8))
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
@@ -57,9 +58,15 @@ def open_folder(path: Path) -> Folder:
 
 def loose_files(path: Path) -> list[Path]:
     """The predictions in a run directory that RunWriter did not write."""
-    inside = (file for file in (path / layout.PREDICTIONS).rglob("*") if not Part.parse(file.name))
-    found = [*path.glob(f"{layout.PREDICTIONS}.*"), *inside]
-    return sorted(file for file in found if file.is_file() and not _is_hidden(file.relative_to(path)))
+    named = [path / layout.PREDICTIONS, *path.glob(f"{layout.PREDICTIONS}.*")]
+    found = [file for one in named for file in (one.rglob("*") if one.is_dir() else [one])]
+    kept = (file for file in found if file.is_file() and not _is_hidden(file.relative_to(path)))
+    return sorted((file for file in kept if not Part.parse(file.name)), key=_in_counting_order)
+
+
+def _in_counting_order(path: Path) -> str:
+    """So that part-2 comes before part-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix())
 
 
 def _is_hidden(path: Path) -> bool:
@@ -81,10 +88,11 @@ def _files(path: Path, parts: dict[Part, Path], last: dict[Part, Path], written:
             f"{path.name or '.'} is not a run: it has no predictions.* file and no predictions/ folder. "
             "Give the path of the predictions file itself."
         )
-    beside = [file for file in files if file.parent == path]
-    if beside and len(files) > 1:
-        names = listing(file.relative_to(path).as_posix() for file in files)
-        raise InputError(f"{path.name} holds more than one set of predictions: {names}. Give one's path.")
+    sets = sorted({file.relative_to(path).parts[0] for file in files})
+    if len(sets) > 1:
+        raise InputError(
+            f"{path.name} holds more than one set of predictions: {listing(sets)}. Name one of them."
+        )
     return tuple(files)
 
 
@@ -158,43 +166,12 @@ def _pass_notes(last: dict[Part, Path]) -> list[str]:
 
 def _read_references(folder: Path, settled: bool) -> tuple[Reference, ...]:
     parts = _last_passes(layout.parts_in(folder), settled)
+    if not parts:
+        return ()
+    from evalkit.runs.references import read_reference
+
     by_split = groupby(parts, key=lambda part: part.split)
-    return tuple(_read_reference(split, {part: parts[part] for part in own}) for split, own in by_split)
-
-
-def _read_reference(split: str, parts: dict[Part, Path]) -> Reference:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    tables = []
-    for file in parts.values():
-        try:
-            with pq.ParquetFile(file) as opened:
-                tables.append(opened.read())
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(
-                f"{layout.REFERENCES}/{file.name} is damaged. Copy it again, or delete it."
-            ) from error
-    table = pa.concat_tables(tables)
-    if "id" in table.column_names and len({part.rank for part in parts}) > 1:
-        # A sampler pads by repeating rows.
-        table = table.take(np.sort(np.unique(_values(table["id"]), return_index=True)[1]))
-    hashes = None
-    if "fingerprint" in table.column_names:
-        column = table["fingerprint"].combine_chunks()
-        width = column.type.byte_width
-        hashes = np.frombuffer(column.buffers()[1], np.uint8, len(column) * width).reshape(-1, width)
-    ids = table["id"] if "id" in table.column_names else None
-    return Reference(split, _values(table["target"]), ids, hashes)
-
-
-def _values(column: Any) -> np.ndarray:
-    """An Arrow column without nulls, as NumPy. Arrow's own `to_numpy` would import pandas."""
-    import pyarrow as pa
-
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return np.from_dlpack(column.combine_chunks())
-    return np.array(column.to_pylist())
+    return tuple(read_reference(split, {part: parts[part] for part in own}) for split, own in by_split)
 
 
 def _read_about(path: Path) -> dict[str, Any]:

@@ -13,13 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalkit.errors import InputError
-from evalkit.runs import codec, layout
+from evalkit.runs import arrow, codec, layout
 from evalkit.runs.pixels import Range, Style, extent, releveling, shown_range
 
 Item = bytes | Path | None
 
 _VALUES = 1 << 22  # in one chunk of pixels
 _ROWS = 1024  # in one chunk of a column
+_FILES = 128  # in one chunk that is still to be decoded
 _BYTES = 1 << 24  # read from a file at a time
 
 
@@ -84,17 +85,18 @@ class ColumnStore:
         for field in ("bytes", "path"):
             values = _field(self.column, field)
             if values is not None and len(values):
-                lengths = pc.binary_length(values.cast(pa.large_binary()))
-                filled[_numbers(pc.indices_nonzero(lengths))] = True
+                filled |= arrow.to_numpy(pc.binary_length(values.cast(pa.large_binary()))) > 0
         return np.flatnonzero(filled)[:most]
 
     def chunks(self, rows: np.ndarray) -> Iterator[Chunk]:
         for start in range(0, len(rows), _ROWS):
-            yield Chunk(self._items(_take(self.column, rows[start : start + _ROWS])))
+            items = self._items(_take(self.column, rows[start : start + _ROWS]))
+            step = len(items) if isinstance(items, np.ndarray) else _FILES
+            yield from (Chunk(items[i : i + step]) for i in range(0, len(items), step))
 
     def _items(self, values: pa.Array) -> np.ndarray | list[Item]:
         encoded = _field(values, "bytes")
-        pixels = None if encoded is None else unpacked(encoded)
+        pixels = None if encoded is None else _unpacked(encoded)
         if pixels is not None:
             return pixels
         pairs = zip(_listed(values, "bytes"), _listed(values, "path"), strict=True)
@@ -135,7 +137,7 @@ class ParquetStore:
         self.shown = run_range(files[0].parent.parent, ranges) if ranges else None
 
     def _add(self, file: Path) -> None:
-        with _opened(file) as opened:
+        with open_parquet(file) as opened:
             about, schema = opened.metadata, opened.schema_arrow
         held = self.column in schema.names and ColumnStore.holds(schema.field(self.column).type)
         for number in range(about.num_row_groups):
@@ -152,7 +154,7 @@ class ParquetStore:
         """Each stretch of a row group and where it starts; of structs, only the `field` if one is named."""
         start = group.start
         try:
-            with _opened(group.file) as opened:
+            with open_parquet(group.file) as opened:
                 kind = opened.schema_arrow.field(self.column).type
                 nested = field and pa.types.is_struct(kind) and kind.get_field_index(field) >= 0
                 name = f"{self.column}.{field}" if nested else self.column
@@ -166,13 +168,13 @@ class ParquetStore:
         """For each run of `rows`: the column that holds them, or None; where in it; and its stored range."""
         done = 0
         for group in self.groups:
-            first, last = np.searchsorted(rows, [group.start, group.stop])
+            first, last = np.searchsorted(rows, [group.start, group.stop]).tolist()
             if first == last:
                 continue
             yield None, rows[done:first], None
             done = first
             for start, column in self._batches(group, field):
-                stop = np.searchsorted(rows, start + len(column))
+                stop = int(np.searchsorted(rows, start + len(column)))
                 yield column, rows[done:stop] - start, group.stored
                 done = stop
                 if done == last:
@@ -200,11 +202,11 @@ class ParquetStore:
         return [path for paths in named for path in paths]
 
 
-def _opened(file: Path) -> Any:
+def open_parquet(file: Path) -> Any:
     import pyarrow.parquet as pq
 
     try:
-        return pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        return pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{file.name} is not a whole Parquet file. Copy it again.") from error
 
@@ -225,7 +227,7 @@ def _plain(kind: pa.DataType) -> str | None:
     """Which field of a picture struct the values of this type would be."""
     if pa.types.is_dictionary(kind):
         return _plain(kind.value_type)
-    return "path" if str(kind).endswith("string") else "bytes" if "binary" in str(kind) else None
+    return "path" if arrow.is_text(kind) else "bytes" if kind in (pa.binary(), pa.large_binary()) else None
 
 
 def _field(values: Any, name: str) -> Any:
@@ -241,21 +243,16 @@ def _listed(values: pa.Array, name: str) -> list[Any]:
     return [None] * len(values) if field is None else field.to_pylist()
 
 
-def _numbers(values: Any) -> np.ndarray:
-    return np.from_dlpack(values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values)
-
-
 def _take(column: Any, rows: np.ndarray) -> pa.Array:
     if not len(rows):
         return pa.nulls(0, column.type)
     values = column.slice(rows[0], rows[-1] - rows[0] + 1)
     if (np.diff(rows) != 1).any():
-        places = (rows - rows[0]).astype(np.int64)
-        values = values.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(places)]))
+        values = arrow.take(values, rows - rows[0])
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
-def unpacked(encoded: pa.Array) -> np.ndarray | None:
+def _unpacked(encoded: pa.Array) -> np.ndarray | None:
     """The pixels of a column of PGM or PPM files of one shape, without copying; otherwise None."""
     if encoded.null_count or encoded.type != pa.binary():
         return None

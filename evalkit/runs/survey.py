@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from evalkit.runs.pictures import Decoded, Pictures
+from evalkit.runs.pixels import Range, releveling
 
 # A fingerprint is part of the run format (docs/runs.md): a grey sketch, the colour of each quarter, and a
 # checksum of the pixels. All zeros means that the picture was unreadable.
@@ -41,6 +42,14 @@ def survey(pictures: Pictures) -> Survey:
         hashes[places] = _fingerprints(pixels, grey)
         traits[:, places] = *_tones(grey), sizes.max(1)
     return Survey(hashes, dict(zip(TRAITS, traits, strict=True)), ~np.isnan(traits[0]))
+
+
+def releveled(prints: np.ndarray, stored: Range, shown: Range) -> np.ndarray:
+    """Fingerprints of pixels stored under one range, as they would be under a wider one, checksums apart."""
+    result = prints.copy()
+    result[:, GREY] = releveling(stored, shown)[prints[:, GREY]]
+    result[:, COLOUR] = (prints[:, COLOUR] - 128.0) * (np.ptp(stored) / np.ptp(shown)) + 128.5
+    return result * prints.any(1, keepdims=True)
 
 
 def costly(pictures: Pictures) -> bool:

@@ -32,7 +32,7 @@ from evalkit.runs.batch import Columns, Problem
 from evalkit.runs.claim import Team, claim, find_team, set_aside
 from evalkit.runs.parts import Parts
 from evalkit.runs.pictures import Pictures
-from evalkit.runs.pixels import Range, Style, shown_range
+from evalkit.runs.pixels import Range, Style
 from evalkit.runs.stores import ColumnStore
 from evalkit.runs.survey import survey
 
@@ -85,7 +85,7 @@ class RunWriter:
         self._predictions = Parts(self.path / layout.PREDICTIONS, self._team.rank, self.path / layout.EARLIER)
         self._references = Parts(self.path / layout.REFERENCES, self._team.rank, None)
         self._history: dict[float, dict[str, float]] = {}
-        self._seen: Range | None = None  # the extent of pixels that came without a scale
+        self._shown: Range | None = None  # black and white, for pixels that came without a scale
         self._lock = threading.RLock()
         self._timer: threading.Timer | None = None
         self._opened, self._process, self._stopped = time.monotonic(), os.getpid(), False
@@ -119,16 +119,16 @@ class RunWriter:
             if not predicted.size and not target.size:
                 return
             problem, columns = self._problem.outcome(predicted, target)
-            n, seen = len(columns["target"]), None
+            n, shown = len(columns["target"]), None
             if ids is not None:
                 columns["id"] = batch.id_column(ids, n)
             if images is not None or paths is not None:
-                columns["image"], seen = self._album.column(images, paths, n, self._seen)
+                columns["image"], shown = self._album.column(images, paths, n, self._shown)
             if embeddings is not None:
                 columns["embedding"] = batch.embedding_column(embeddings, n)
             if metadata is not None:
                 columns |= batch.metadata_columns(metadata, n)
-            self._add(self._predictions, split, problem, columns, seen)
+            self._add(self._predictions, split, problem, columns, shown)
 
     def log_reference(
         self, target: Any, *, split: str = "train", images: Any = None, paths: Any = None, ids: Any = None
@@ -142,23 +142,23 @@ class RunWriter:
             if not target.size:
                 return
             problem, columns = self._problem.truth(target)
-            n, seen = len(columns["target"]), None
+            n, shown = len(columns["target"]), None
             if ids is not None:
                 columns["id"] = batch.id_column(ids, n)
             if images is not None or paths is not None:
                 # Through the stored form, so that a picture gets the fingerprint that it would in a report.
-                column, seen = self._album.column(images, paths, n, self._seen)
+                column, shown = self._album.column(images, paths, n, self._shown)
                 prints = survey(Pictures(ColumnStore(column, self.path))).hashes
                 kind = pa.binary(prints.shape[1])
                 columns["fingerprint"] = pa.Array.from_buffers(kind, n, [None, pa.py_buffer(prints)])
-            self._add(self._references, split, problem, columns, seen)
+            self._add(self._references, split, problem, columns, shown)
 
-    def _add(self, parts: Parts, split: str, problem: Problem, columns: Columns, seen: Range | None) -> None:
+    def _add(self, parts: Parts, split: str, problem: Problem, columns: Columns, shown: Range | None) -> None:
         # Flushing comes first so that, if the disk is full, this batch can be logged again.
         if self._predictions.size + self._references.size >= FLUSH_BYTES:
             self.flush()
-        parts.add(split, columns, None if seen is None else shown_range(*seen))
-        self._problem, self._seen = problem, seen or self._seen
+        parts.add(split, columns, shown)
+        self._problem, self._shown = problem, shown or self._shown
         if self._timer is None:
             wait = np.clip((time.monotonic() - self._opened) / 10, *FLUSH_SECONDS)
             self._timer = threading.Timer(float(wait), self._flush_quietly)
@@ -226,7 +226,7 @@ class RunWriter:
             self._save(self.path / layout.ABOUT, self._about(facts))
 
     def _save_status(self) -> None:
-        self._status.pixel_range = None if self._seen is None else list(shown_range(*self._seen))
+        self._status.pixel_range = None if self._shown is None else list(self._shown)
         self._save(layout.status_path(self.path, self._team.rank), self._status.encoded())
 
     def _save(self, path: Path, content: bytes) -> None:
