@@ -93,7 +93,7 @@ def _fit(ink: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
     shape = Image.fromarray(np.rint(255 * levels).astype(np.uint8)[ink])
     shape = shape.crop(shape.point(lambda value: 255 * (value > 24)).getbbox())
     shape = _scale(shape, preprocessing)
-    if preprocessing.stroke:
+    if preprocessing.stroke and _is_strokes(shape):
         shape = _scale(_thicken(shape, preprocessing.stroke * DETAIL), preprocessing)
     if preprocessing.narrow:
         shape = _scale(_upright(shape), preprocessing)
@@ -107,6 +107,15 @@ def _scale(shape: Image.Image, preprocessing: Preprocessing) -> Image.Image:
     width, height = (max(1, round(length * factor)) for length in shape.size)
     width = min(width, DETAIL * (preprocessing.narrow or preprocessing.box))
     return shape.resize((width, height), Image.Resampling.BILINEAR)
+
+
+def _is_strokes(shape: Image.Image) -> bool:
+    """Whether the ink is in a few pieces. Scattered specks, if widened, would pass for handwriting."""
+    from scipy.ndimage import label
+
+    pieces, _ = label(np.asarray(shape) > 0, structure=np.ones((3, 3)))
+    sizes = np.bincount(pieces.ravel(), minlength=2)[1:]
+    return bool(sizes.max() >= sizes.sum() / 3)
 
 
 def _thicken(shape: Image.Image, width: float) -> Image.Image:

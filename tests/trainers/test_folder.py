@@ -100,7 +100,7 @@ def test_fine_tuning_on_cifar_files(data_dir, tmp_path, request):
         (tmp_path / "pictures" / cifar.classes[label]).mkdir(parents=True)
         for row in np.flatnonzero(np.equal(cifar.targets, label))[:40]:
             cifar[row][0].save(tmp_path / "pictures" / cifar.classes[label] / f"{row}.png")
-    run = train("folder", tmp_path / "run", data=tmp_path / "pictures", epochs=3, batch_size=14)
+    run = train("folder", tmp_path / "run", data=tmp_path / "pictures", epochs=2, batch_size=8)
     assert evaluate(run).to_dict()["metrics"]["accuracy"]["value"] > 0.8
     request.getfixturevalue("offline")
     assert ": ship (" in predict(run, [min((tmp_path / "pictures" / "ship").iterdir())])[0]
