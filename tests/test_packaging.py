@@ -12,7 +12,18 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 # -S keeps the editable install's hooks out. Dependencies come from PYTHONPATH, and torch is barred.
-WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from evalkit.cli import main; main()"
+WITHOUT_TORCH = """
+import sys
+
+class Barred:
+    def find_spec(name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError(name=name)
+
+sys.meta_path.insert(0, Barred)
+from evalkit.cli import main
+main()
+"""
 
 
 def run(*command, **options):

@@ -7,7 +7,7 @@ import numpy as np
 from evalkit.analysis.facts import Facts
 from evalkit.analysis.results import Bin, Calibration, Coverage, CoveragePoint, Temperature
 from evalkit.metrics.calibration import Reliability, fit_temperature
-from evalkit.metrics.intervals import proportion
+from evalkit.metrics.intervals import mean, proportion
 from evalkit.metrics.scores import SMALLEST, Softmax, logits
 from evalkit.runs.run import Rows
 
@@ -59,17 +59,17 @@ def temperature(validation: Rows, rows: Rows, facts: Facts, bins: int) -> Temper
         return None
     scale = partial(_scaled, kind=facts.kind, temperature=value)
     blocks = rows.scores.sum(scale, facts.target, facts.predicted, description="Scaling")
-    confidence, losses = zip(*blocks, strict=True)
-    after = Reliability.of(np.concatenate(confidence), ~facts.loss, bins)
-    return Temperature(value, validation.split or "", size, after.ece, sum(losses) / len(rows), _bins(after))
+    confidence, losses = map(np.concatenate, zip(*blocks, strict=True))
+    after = Reliability.of(confidence, ~facts.loss, bins)
+    return Temperature(value, validation.split or "", size, after.ece, mean(losses).value, _bins(after))
 
 
 def _scaled(
     block: np.ndarray, target: np.ndarray, predicted: np.ndarray, kind: str, temperature: float
-) -> list[tuple[np.ndarray, float]]:
+) -> list[tuple[np.ndarray, np.ndarray]]:
     softmax = Softmax(logits(block, kind) / temperature, block.argmax(axis=1))
-    loss = -np.maximum(softmax.log_probability(target), np.log(SMALLEST)).sum(dtype=float)
-    return [(np.exp(softmax.log_probability(predicted)), float(loss))]
+    loss = -np.maximum(softmax.log_probability(target), float(np.log(SMALLEST)))
+    return [(np.exp(softmax.log_probability(predicted)), loss)]
 
 
 def coverage(confidence: np.ndarray, correct: np.ndarray) -> Coverage:

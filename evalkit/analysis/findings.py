@@ -11,7 +11,7 @@ from evalkit.analysis.results import Finding, Results
 from evalkit.analysis.training import training_findings
 
 ALPHA = 0.05
-SLICES = 3
+SLICES = 2
 
 # What makes every other number doubtful comes first, then what costs most, then what is good to know.
 ORDER = (
@@ -19,8 +19,8 @@ ORDER = (
     "near-baseline",
     "never-predicted",
     "weak-class",
-    "weak-slice",
     "confused-pair",
+    "weak-slice",
     "biased",
     "uneven-error",
     "overfitting",
@@ -167,7 +167,11 @@ def _imbalance(results: Results) -> Iterator[Finding]:
 
 
 def _slices(results: Results) -> Iterator[Finding]:
-    for part in results.slices.found[:SLICES] if results.slices else ():
+    if results.slices is None:
+        return
+    # A user can act on their own columns; of the slices that evalkit derived, the strongest says enough.
+    derived = [part for part in results.slices.found if not set(part.columns) & set(results.slices.columns)]
+    for part in [part for part in results.slices.found if part not in derived[1:]][:SLICES]:
         if results.task == "regression":
             ratio = f", {part.error.value / part.rest:.1f} times as large" if part.rest else ""
             effect = (

@@ -215,6 +215,7 @@ class Corrections:
 
     changed: int
     before: Mapping[str, Estimate]
+    labels: tuple[tuple[str, str], ...] = ()  # (id, class name) of each, for the page's next download
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from evalkit.analysis.phrases import counted, number, percent
 from evalkit.analysis.results import Results
+from evalkit.errors import listing
 from evalkit.metrics.table import printable, table
 from evalkit.render.words import figure, headline, interval, title
 
@@ -77,14 +78,13 @@ def _breakdowns(results: Results) -> Iterator[str]:
 def contents_line(results: Results) -> str:
     """What of the user's data the page holds, so that they know before sending it."""
     gallery = results.gallery
-    parts = [f"the ids and labels of {counted(len(gallery.examples), 'row')}"]
-    if any(example.file for example in gallery.examples.values()):
-        parts.append("their file names")
-    parts += ["their pictures"] * gallery.pictures + ["their text"] * gallery.text
-    if gallery.columns:
-        more = len(gallery.columns) - 8
-        parts.append(
-            f"their {', '.join(gallery.columns[:8])}" + (f" and {more} more columns" if more > 0 else "")
-        )
-    remedy = " (--no-images leaves out pictures and text)" if gallery.pictures or gallery.text else ""
-    return printable(f"The page contains the figures, and {'; '.join(parts)}{remedy}.")
+    held = {
+        "id": True,
+        "file name": any(example.file for example in gallery.examples.values()),
+        "picture": gallery.pictures,
+        "text": gallery.text,
+    }
+    parts = ", ".join(name for name, present in held.items() if present)
+    metadata = f", with {listing(gallery.columns, most=8)}" if gallery.columns else ""
+    remedy = " --no-images leaves out pictures and text." if gallery.pictures or gallery.text else ""
+    return f"The page contains the {parts} and labels of {counted(len(gallery.examples), 'row')}{metadata}.{remedy}"

@@ -68,6 +68,7 @@ class Matrix:
     sources: tuple[Source, ...]
     width: int
     executor: Executor | None = None  # None: this machine's threads
+    stored: "Matrix | None" = None  # the same rows on disk, when `sources` are a copy in memory
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Matrix":
@@ -78,6 +79,10 @@ class Matrix:
 
     def __len__(self) -> int:
         return sum(map(len, self.sources))
+
+    def on(self, executor: Executor | None) -> "Matrix":
+        """The same rows, worked on by `executor`, whose workers read them from disk where they can."""
+        return self if executor is None else replace(self.stored or self, executor=executor)
 
     def head(self) -> np.ndarray:
         """The first few rows, cheaply."""
@@ -93,7 +98,7 @@ class Matrix:
                 whole = last - first == len(source)
                 kept.append(source if whole else Selection(source, rows[first:last] - start))
             start += len(source)
-        return replace(self, sources=tuple(kept))
+        return replace(self, sources=tuple(kept), stored=self.stored.subset(rows) if self.stored else None)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """The rows at any positions, in that order, as one array."""

@@ -110,8 +110,6 @@ class Run:
         """The same run, with the work on its scores going through `executor`."""
 
         def moved(rows: Rows) -> Rows:
-            return (
-                rows if rows.scores is None else replace(rows, scores=replace(rows.scores, executor=executor))
-            )
+            return rows if rows.scores is None else replace(rows, scores=rows.scores.on(executor))
 
         return replace(self, rows=moved(self.rows), others=tuple(map(moved, self.others)))
