@@ -130,11 +130,11 @@ def test_a_missing_file(cli, tmp_path):
 
 def test_names_stay_text_under_an_ascii_locale(awkward, tmp_path):
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    run = lambda *args: (
-        subprocess.run(  # noqa: E731
-            [sys.executable, "-m", "evalkit", *args], env=env, capture_output=True, check=True, cwd=tmp_path
-        ).stdout
-    )
+
+    def run(*args):
+        command = [sys.executable, "-m", "evalkit", *args]
+        return subprocess.run(command, env=env, capture_output=True, check=True, cwd=tmp_path).stdout
+
     assert b"[bold]" in run("metrics", awkward)
     assert sorted(json.loads(run("metrics", awkward, "--json"))["classes"]) == sorted(NAMES)
     run("report", awkward, "-o", "out")

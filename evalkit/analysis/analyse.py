@@ -69,6 +69,7 @@ def _explained(run: Run, facts: Facts, settings: Settings, results: Results) -> 
     rows = run.rows
     surveys = _surveys(run, settings.check_pictures)
     own = surveys.get(rows.split)
+    splits: list[Rows | Reference] = [rows, *run.others, *run.references]
     results = replace(
         results,
         input=rows.pictures.describe()
@@ -76,7 +77,7 @@ def _explained(run: Run, facts: Facts, settings: Settings, results: Results) -> 
         else "text"
         if rows.text is not None
         else None,
-        balance=tuple(_balance(part, len(run.classes)) for part in (rows, *run.others, *run.references)),
+        balance=tuple(_balance(part, len(run.classes)) for part in splits),
         breakdowns=tuple(_breakdown(rows, facts, column) for column in settings.by),
         leaks=find_leaks(run, surveys, settings.images and settings.depth == "gallery") if own else None,
     )

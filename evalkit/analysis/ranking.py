@@ -73,7 +73,7 @@ def rank(run: Run, facts: Facts) -> Ranked | None:
     aucs = [one.roc_auc_estimate() for one in classes]
     precisions = [one.average_precision() for one in classes]
     metrics = {
-        f"top_{k}_accuracy": proportion(np.count_nonzero(facts.rank < k), len(facts.rank))
+        f"top_{k}_accuracy": proportion(int(np.count_nonzero(facts.rank < k)), len(facts.rank))
         for k in (2, 3, 5)
         if k < len(classes)
     }
@@ -98,9 +98,13 @@ def _curve(position: int, one: OneVsRest, keys: Keys) -> Curve:
         threshold = _sigmoid(threshold)
     elif keys.kind == "probs":
         threshold = (threshold + (keys.mirror not in (None, position))).clip(0, 1)
-    return Curve(
-        position, *(tuple(part.tolist()) for part in (threshold, true, false)), len(one.keys), one.negatives
-    )
+    return _as_curve(position, threshold, true, false, len(one.keys), one.negatives)
+
+
+def _as_curve(
+    position: int, threshold: np.ndarray, true: np.ndarray, false: np.ndarray, *sizes: int
+) -> Curve:
+    return Curve(position, tuple(threshold.tolist()), tuple(true.tolist()), tuple(false.tolist()), *sizes)
 
 
 def _sigmoid(log_odds: np.ndarray) -> np.ndarray:
@@ -126,8 +130,7 @@ def _explorer(run: Run, scores: Matrix, keys: Keys) -> tuple[Curve, float]:
         (score >= in_use) != (run.rows.predicted == positive), where=score != in_use
     ):
         in_use = math.nan
-    points = (tuple(part.tolist()) for part in (thresholds, true, false))
-    return Curve(positive, *points, len(sides[0]), len(sides[1])), in_use
+    return _as_curve(positive, thresholds, true, false, *map(len, sides)), in_use
 
 
 def _column(block: np.ndarray, position: int, kind: str) -> list[np.ndarray]:
