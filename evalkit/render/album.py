@@ -39,10 +39,10 @@ class Album:
             self.examples.append(example)
         return key
 
-    def source(self, uri: str) -> Markup:
-        """An image's attributes. Only a picture's first use holds it; scripts copy it to the others."""
+    def source(self, uri: str, hold: bool = True) -> Markup:
+        """An image's attributes. The first image that may `hold` a picture does; scripts copy it to the rest."""
         number = self._number(uri)
-        if number in self._written:
+        if number in self._written or not hold:
             return Markup('data-picture="{}"').format(number)
         self._written.add(number)
         return Markup('data-picture="{}" src="{}"').format(number, uri)
@@ -75,7 +75,10 @@ class Album:
         return self.classes[int(value)] if self.classes else words.number(value)
 
     def _score(self, score: float) -> str:
-        return words.number(score) if self.ranking else words.percent(score)
+        if self.ranking:
+            return words.number(score)
+        # A caption has no room for a row of nines.
+        return "<0.01%" if 0 < score < 0.0001 else ">99.99%" if 0.9999 < score < 1 else words.percent(score)
 
     def _figure(self, example: Example) -> str | None:
         """The one number under a picture: the confidence, or for regression the size of the error."""

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from evalkit.runs.arrow import from_strings
 from evalkit.runs.spreadsheet import escape
 
 CLASS_ROWS = 1_000  # in the per-class table
+SAMPLES = 4
 REVIEW_CLASSES = 5_000  # offered as the right label; beyond this, only those that the page names
 
 
@@ -45,11 +47,17 @@ def evidence(results: Results, finding: Finding) -> list[Example]:
     return [e for e in mistakes if true in (None, e.true) and predicted in (None, e.predicted)]
 
 
+def samples(results: Results, position: int) -> list[Example]:
+    """A few rows of a class: those predicted correctly, or failing that its mistakes."""
+    right = held(results, results.gallery.correct.get(position, ()))
+    return right or [e for e in held(results, results.gallery.mistakes) if e.true == position][:SAMPLES]
+
+
 def suggestions(results: Results) -> list[str]:
     """A caption for each of the suspects that the gallery holds."""
     suspects = results.suspects
     leading = suspects.suggested[: len(suspects.examples)].tolist() if suspects else []
-    return [f"{results.classes[position]}?" for position in leading]
+    return [f"Suggested: {results.classes[position]}" for position in leading]
 
 
 def score_metrics(results: Results) -> list[str]:
@@ -88,12 +96,15 @@ def explorer_data(results: Results, album: Album, listed: Sequence[int]) -> dict
     named = sorted({*listed, *(position for cell in cells for position in cell)})
     offered = range(len(results.classes)) if len(results.classes) <= REVIEW_CLASSES else named
     names = {position: results.classes[position] for position in offered}
+    applied = results.corrections.labels if results.corrections else ()
+    texts = [*names.values(), *(example.id for example in album.examples), *chain(*applied)]
     return data | {
         "classes": names,
         "cells": [(int(example.true), int(example.predicted)) for example in album.examples],
         "correct": {position: [key[row] for row in rows] for position, rows in gallery.correct.items()},
         "totals": _totals(results, cells, named),
-        "escaped": _escaped([*names.values(), *(example.id for example in album.examples)]),
+        "escaped": _escaped(texts),
+        "applied": applied,
         "store": _fingerprint(results, album),
     }
 

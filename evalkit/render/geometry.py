@@ -1,8 +1,11 @@
 """From numbers to chart coordinates. `templates/charts/chart.svg` draws the `Chart` that results."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 WIDTH, HEIGHT = 440, 290
 _TOP, _RIGHT, _BOTTOM = 16, 18, 44
@@ -42,9 +45,12 @@ class Scale:
     end: float
     ticks: tuple[tuple[float, str], ...]
 
+    def places(self, values: ArrayLike) -> np.ndarray:
+        share = np.clip((np.asarray(values, float) - self.low) / (self.high - self.low), 0, 1)
+        return np.round(self.start + share * (self.end - self.start), 1)
+
     def place(self, value: float) -> float:
-        share = min(max((value - self.low) / (self.high - self.low), 0), 1)
-        return round(self.start + share * (self.end - self.start), 1)
+        return float(self.places(value))
 
 
 @dataclass(frozen=True)
@@ -73,10 +79,11 @@ def line_chart(
     title: str, lines: Sequence[Line], x: Axis, y: Axis, marks: Sequence[tuple[float, str]] = ()
 ) -> Chart:
     """Lay out several series on shared axes. Series take the palette's colours in order."""
-    heights = [v for line in lines for v in (*line.y, *(_bounds(line) if line.style == "dots" else ()))]
+    whiskers = [bounds for line in lines if line.style == "dots" for bounds in (line.low, line.high)]
+    heights = [*(line.y for line in lines), *whiskers]
     up = _scale(y, heights, HEIGHT - _BOTTOM, _TOP)
     left = 30 + _CHARACTER * max(len(label) for _, label in up.ticks)
-    across = _scale(x, [v for line in lines for v in line.x], left, WIDTH - _RIGHT)
+    across = _scale(x, [line.x for line in lines], left, WIDTH - _RIGHT)
     series, coloured = [], 0
     for line in lines:
         grey = line.style in ("faint", "guide")
@@ -86,13 +93,10 @@ def line_chart(
     return Chart(title, across, up, tuple(series), tuple(marks))
 
 
-def _bounds(line: Line) -> tuple[float, ...]:
-    return (*line.low, *line.high)
-
-
-def _scale(axis: Axis, values: Iterable[float], start: float, end: float) -> Scale:
-    finite = [value for value in values if math.isfinite(value)] or [0]
-    low, high = axis.span or (min(finite), max(finite))
+def _scale(axis: Axis, parts: Sequence[Sequence[float]], start: float, end: float) -> Scale:
+    values = np.concatenate([(), *parts])
+    finite = values[np.isfinite(values)]
+    low, high = axis.span or ((float(finite.min()), float(finite.max())) if len(finite) else (0, 1))
     if high - low <= 1e-9 * abs(high):
         reach = 1 if axis.whole else abs(high) / 20 or 1
         low, high = low - reach, high + reach
@@ -124,18 +128,21 @@ def _tick(value: float, step: float, percent: bool) -> str:
 
 
 def _series(line: Line, css: str, x: Scale, y: Scale) -> Series:
-    kept = [i for i, point in enumerate(zip(line.x, line.y, strict=True)) if all(map(math.isfinite, point))]
-    points = [(x.place(line.x[i]), y.place(line.y[i])) for i in kept]
-    bounded = [i for i in kept if len(line.low) and math.isfinite(line.low[i] + line.high[i])]
-    spans = [(x.place(line.x[i]), y.place(line.low[i]), y.place(line.high[i])) for i in bounded]
-    if line.style == "dots" or len(points) == 1:
-        dots = tuple((*at, line.notes[i] if line.notes else "") for i, at in zip(kept, points, strict=True))
-        whiskers = "".join(f"M{at:g} {low:g}V{high:g}" for at, low, high in spans)
-        return Series(line.label, css, _path(points), "", whiskers, dots)
-    band = [(at, low) for at, low, _ in spans] + [(at, high) for at, _, high in reversed(spans)]
-    return Series(line.label, css, _path(points), _path(band), "", ())
+    kept = np.flatnonzero(np.isfinite(line.x) & np.isfinite(line.y))
+    across, up = x.places(line.x)[kept], y.places(line.y)[kept]
+    spans = np.empty((3, 0))
+    if len(line.low):
+        spans = np.stack([across, y.places(line.low)[kept], y.places(line.high)[kept]])
+    at, low, high = spans[:, ~np.isnan(spans).any(axis=0)]
+    if line.style == "dots" or len(kept) == 1:
+        notes = [line.notes[i] if line.notes else "" for i in kept]
+        dots = tuple(zip(across.tolist(), up.tolist(), notes, strict=True))
+        whiskers = "".join(map("M{:g} {:g}V{:g}".format, at, low, high))
+        return Series(line.label, css, _path(across, up), "", whiskers, dots)
+    band = _path(np.concatenate([at, at[::-1]]), np.concatenate([low, high[::-1]]))
+    return Series(line.label, css, _path(across, up), band, "", ())
 
 
-def _path(points: Sequence[tuple[float, float]]) -> str:
-    steps = [f"{x:g} {y:g}" for i, (x, y) in enumerate(points) if not i or (x, y) != points[i - 1]]
-    return "M" + "L".join(steps) if steps else ""
+def _path(x: np.ndarray, y: np.ndarray) -> str:
+    moved = (np.diff(x, prepend=-1) != 0) | (np.diff(y, prepend=-1) != 0)
+    return "M" + "L".join(map("{:g} {:g}".format, x[moved].tolist(), y[moved].tolist())) if len(x) else ""

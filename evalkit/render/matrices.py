@@ -49,11 +49,12 @@ def confusion_grid(counts: ArrayLike, classes: Sequence[str], shown: Sequence[in
     short = len(labels) > _ROOMY or shown is not None
     by_truth = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     by_prediction = counts / np.maximum(counts.sum(0, keepdims=True), 1)
-    shades = [_shades(view) for view in (counts, by_truth, by_prediction)]
+    named = len(labels) - (shown is not None)
+    shades = [_shades(view, named) for view in (counts, by_truth, by_prediction)]
 
     def square(i: int, j: int) -> Square:
         count = int(counts[i, j])
-        css = "empty" if not count else "miss" if i != j else "rest" if positions[i] is None else "hit"
+        css = "empty" if not count else "rest" if max(i, j) == named else "miss" if i != j else "hit"
         texts = (_count(count, short), _share(by_truth[i, j], short), _share(by_prediction[i, j], short))
         return Square(positions[i], positions[j], count, css, texts, tuple(view[i][j] for view in shades))
 
@@ -86,8 +87,10 @@ def _headings(
     return (*(classes[i] for i in shown), "all others"), (*map(int, shown), None)
 
 
-def _shades(values: np.ndarray) -> list[list[float]]:
+def _shades(values: np.ndarray, named: int) -> list[list[float]]:
+    """Shades for the errors among the `named` classes; "all others" would drown them, so it stays grey."""
     errors = np.where(np.eye(len(values), dtype=bool), 0, values)
+    errors[named:] = errors[:, named:] = 0
     # A power under 1 keeps small errors visible beside one large confusion.
     return np.round((errors / (errors.max() or 1)) ** 0.7, 2).tolist()
 

@@ -64,7 +64,7 @@ def _sections(results: Results) -> dict[str, str]:
         ("suspects", "Labels", results.suspects),
         ("slices", "Slices", results.slices or results.breakdowns),
         ("leaks", "Leaks", results.leaks),
-        ("data", "Data", results.balance),
+        ("data", "Data", results.balance if results.classes else results.balance[1:]),
         ("training", "Training", results.training),
         ("card", "Model card", True),
         ("about", "Details", True),

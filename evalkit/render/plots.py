@@ -74,8 +74,9 @@ def roc(curves: Sequence[Curve], classes: Sequence[str]) -> Chart:
 def precision_recall(curves: Sequence[Curve], classes: Sequence[str]) -> Chart:
     lines = []
     for rank, curve in enumerate(curves):
-        cuts = [cut for cut in operating_points(curve) if not math.isnan(cut.precision)]
-        recall, precision = [cut.recall for cut in cuts], [cut.precision for cut in cuts]
+        cuts = [cut for cut in zip(curve.true_positives, curve.false_positives, strict=True) if any(cut)]
+        recall = [found / curve.positives for found, _ in cuts]
+        precision = [found / (found + alarms) for found, alarms in cuts]
         # Steps, as average precision counts them: a straight line between two points would flatter.
         x = [value for pair in zip([0, *recall], recall, strict=False) for value in pair]
         y = [value for value in precision for _ in range(2)]

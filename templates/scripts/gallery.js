@@ -77,8 +77,10 @@ function showMore(count) {
 
 function heldNote({ keys, total, right, ranked }) {
   if (keys.length >= total) return "";
-  const rest = right || !page.classes ? "" : ranked ? " metrics.json lists them all." : " The rest are in errors.csv.";
-  return `This page holds ${thousands(keys.length)} of these ${thousands(total)} rows.${rest}`;
+  const held = `This page holds ${keys.length ? thousands(keys.length) : "none"} of these ${thousands(total)} rows`;
+  const reach = keys.length > PAGE ? ", and sorts and searches only those" : "";
+  const rest = right || !page.classes ? "" : ` ${ranked ? "metrics.json" : "errors.csv"} lists them all.`;
+  return `${held}${reach}.${rest}`;
 }
 
 function markLinks() {

@@ -23,7 +23,7 @@ function showReview() {
   byId("review-accept").hidden = example.predicted === example.true;
   byId("review-accept").ariaPressed = marks.get(example.id) === example.predicted;
   byId("review-state").textContent = marks.has(example.id)
-    ? `Marked as “${picker.value}”. Pick “${example.true}” to undo. Download your corrections from the gallery.`
+    ? `Marked as “${picker.value}”. Pick “${example.true}” to undo.`
     : "";
 }
 
@@ -39,7 +39,8 @@ function mark(label) {
 function correctionsFile() {
   const escaped = new Map(page.escaped);
   const field = (text) => `"${(escaped.get(text) ?? text).replaceAll('"', '""')}"`;
-  const lines = [...marks].map((row) => row.map(field).join(","));
+  // Corrections that this report already used stay in the file, so that a second round loses none.
+  const lines = [...new Map([...page.applied, ...marks])].map((row) => row.map(field).join(","));
   // The byte order mark tells Excel that the file is UTF-8.
   return new Blob(["\ufeff", ["id,label", ...lines, ""].join("\n")], { type: "text/csv" });
 }
@@ -52,6 +53,13 @@ byId("review-accept").addEventListener("click", () => {
 byId("review-download").addEventListener("click", () => {
   element("a", { href: URL.createObjectURL(correctionsFile()), download: "corrections.csv" }).click();
   marksKept = true;
+});
+byId("review-clear").addEventListener("click", () => {
+  if (!confirm("Discard every mark made on this page?")) return;
+  marks.clear();
+  remember(page.store, []);
+  marksKept = true;
+  showMarks();
 });
 addEventListener("beforeunload", (event) => marksKept || event.preventDefault());
 viewer.dialog.addEventListener("view", showReview);
