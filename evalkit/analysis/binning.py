@@ -10,7 +10,7 @@ from evalkit.analysis.screening import GROUPS, MANY
 from evalkit.analysis.variables import Variable
 
 FEW = 12  # numbers with at most this many values are categories
-CODES = 200  # integers with at most this many values may be codes, and are also tried one by one
+MOST_CODES = 200  # integers with at most this many values may be codes, and are also tried one by one
 PAIRED = 50  # categories with more values than this stay out of pairs
 
 # Where numbers are cut, in percent of the rows. Pairs multiply the tries, so they get fewer cuts.
@@ -18,10 +18,10 @@ _GRID = (1, 2, 3, *np.arange(5, 96, 2.5).tolist(), 97, 98, 99)
 _BANDS = tuple(combinations(range(10, 100, 10), 2))
 _PAIR_TAILS = (5, 10, 15, 20, 25, 30, 40, 50, 70)
 _PAIR_BANDS = tuple(pairwise((20, 40, 60, 80)))
-_CODE_WORDS = GROUPS | {"id", "code", "zip", "postcode"}
+_CODES = {"id", "code", "key", "zip", "zipcode", "postcode"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Feature:
     """A binned column. Bin 0 holds missing values; a condition is the bins from `start` up to `stop`."""
 
@@ -64,22 +64,25 @@ def features(variable: Variable) -> list[Feature]:
     """The ways to slice a column: by its values, by ranges of them, or both when it could be either."""
     if is_categorical(variable):
         return [by_value(variable)]
-    if variable.integers and len(variable.distinct) <= CODES:
+    if variable.integers and len(variable.distinct) <= MOST_CODES:
         codes = by_value(variable)
         return [by_range(variable), replace(codes, paired=codes.paired if codes.shareable else _runs([]))]
     return [by_range(variable)]
 
 
 def is_categorical(variable: Variable) -> bool:
-    coded = variable.integers and variable.words & _CODE_WORDS and variable.words <= _CODE_WORDS
-    named = variable.integers and variable.words & {"id", "code"}
-    return variable.labels is not None or len(variable.distinct) <= FEW or bool(coded or named)
+    coded = variable.integers and (bool(variable.words & _CODES) or _names_people(variable))
+    return variable.labels is not None or len(variable.distinct) <= FEW or coded
+
+
+def _names_people(variable: Variable) -> bool:
+    """True of "patient" and "customer_no", not of "patient_age"."""
+    return bool(variable.words & GROUPS) and variable.words <= GROUPS | _CODES | {"name", "no", "number"}
 
 
 def by_value(variable: Variable) -> Feature:
     levels = variable.distinct
     alone = _runs([(i, i + 1) for i in range(not _has_gaps(variable), len(levels) + 1)])
-    people = variable.words & GROUPS and variable.words <= _CODE_WORDS | {"name", "no", "number", "key"}
     return Feature(
         variable,
         levels,
@@ -87,7 +90,7 @@ def by_value(variable: Variable) -> Feature:
         bins=_binned(variable, levels, 0),
         alone=alone,
         paired=alone if len(levels) <= PAIRED else _runs([]),
-        shareable=len(levels) <= MANY and not people,
+        shareable=len(levels) <= MANY and not _names_people(variable),
     )
 
 

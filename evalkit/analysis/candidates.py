@@ -38,8 +38,7 @@ def candidates(target: np.ndarray, scores: Matrix, kind: str, wanted: np.ndarray
     reduce = partial(_reduce, kind)
     parts = scores.sum(reduce, np.arange(len(target)), target, wanted, description="Checking labels")
     rows, top, classes, roots, sums = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
-    # A probability of 0 means "less than this model can express", not "impossible".
-    floor = np.float32(min(roots.min(where=roots > 0, initial=1) * 0.5**0.25, 0.01**0.25))
+    floor = _floor(roots)
     logits = np.log(np.maximum(roots, floor, out=roots), out=roots)
     logits *= 4
     best = logits.max(axis=0)
@@ -50,6 +49,12 @@ def candidates(target: np.ndarray, scores: Matrix, kind: str, wanted: np.ndarray
         with np.errstate(divide="ignore"):
             out[:] = np.maximum(np.log(total), count + 4 * power * math.log(floor)) - power * best
     return Candidates(rows, top, classes, logits, others)
+
+
+def _floor(roots: np.ndarray) -> float:
+    """What stands in for 0, which means "less than this model can express" and not "impossible"."""
+    least = float(roots.min(where=roots > 0, initial=1))
+    return 1e-37 if roots.all() else max(min(least * 0.5**0.25, 0.01**0.25), 1e-37)
 
 
 def _reduce(

@@ -6,9 +6,10 @@ import re
 import numpy as np
 
 from evalkit.analysis.ranks import ranks
-from evalkit.analysis.variables import Variable
+from evalkit.analysis.variables import FLAGS, Variable
 
 PROBE = 4000  # rows that a column's likeness to the outcome is judged on
+SOME = 500  # distinct values that its content is judged on
 MANY = 20  # a column with more values than this is many-valued
 
 
@@ -48,7 +49,7 @@ _NEVER_SHOWN = {
     "network addresses": re.compile(r"^(?:\d{1,3}\.){3}\d{1,3}$", re.M),
 }
 _FILE = re.compile(r".+\.(?:jpe?g|png|gif|bmp|tiff?|webp|dcm|wav|mp[34]|txt|pdf|csv|json|np[yz])", re.I)
-_DIGITS = re.compile(r"(?:[ ().-]*\d){7,15}")
+_DIGITS = re.compile(r"(?:[ ().-]*\d){7,19}")
 
 _OUTCOMES = _set(
     "correct incorrect correctness wrong right error errors err mistake misclassified hit miss accuracy acc "
@@ -67,19 +68,20 @@ _SCORE_COLUMN = re.compile(r"(?:probs?|proba|probability|logits?|pred|predicted)
 
 def identifies(variable: Variable) -> str | None:
     """Why the column looks like an identifier or free text, if it does."""
-    words, count = variable.words, len(variable.distinct)
+    words, labels = variable.words, variable.labels
     personal = words & _PERSONAL or ("name" in words and (len(words) == 1 or words & _NAMED))
-    if personal and not words & _TRAITS:
+    if personal and not words & _TRAITS and labels != FLAGS:
         return "its name suggests an identifier"
-    if variable.labels is not None:
-        if content := _content(variable.labels):
+    count, n = len(variable.distinct), len(variable.ordered)
+    if labels is not None:
+        unique = count > max(n / 3, 4) or count == n
+        if content := _content(labels[:SOME] if unique else labels):
             return f"it holds {content}"
-        unique = count > max(len(variable.ordered) / 2, 4)
     else:
-        counted = variable.integers and not words & _MEASURES
-        if counted and count > MANY and variable.distinct[0] >= 1e9 and not words & {"time", "timestamp"}:
+        suspect = variable.integers and count > MANY and not words & _MEASURES
+        if suspect and variable.distinct[0] >= 1e9 and not words & {"time", "timestamp"}:
             return "it holds phone or account numbers"
-        unique = counted and count > max(0.95 * len(variable.ordered), MANY)
+        unique = suspect and count > 0.95 * n
     return "nearly every value is different" if unique else None
 
 
@@ -88,13 +90,13 @@ def _content(labels: tuple[str, ...]) -> str | None:
     for content, pattern in _NEVER_SHOWN.items():
         if pattern.search(joined):
             return content
-    some = labels[:: len(labels) // 500 + 1]
+    some = labels[:: len(labels) // SOME + 1]
     half = len(some) / 2
     if sum(len(text) > 60 or text.count(" ") >= 5 for text in some) > half:
         return "free text"
     if sum(bool(_FILE.fullmatch(text)) or text.count("/") + text.count("\\") > 2 for text in some) > half:
         return "paths or links"
-    if sum(bool(_DIGITS.fullmatch(text)) and not text.isdigit() for text in some) > half:
+    if sum(bool(_DIGITS.fullmatch(text)) and len(text) > 8 for text in some) > half:
         return "phone or account numbers"
     return "people's names" if _people(some) else None
 
@@ -129,21 +131,20 @@ class Outcome:
         named = words & _OUTCOMES and words <= _OUTCOMES | _MODIFIERS and not words <= _AMBIGUOUS
         if named or _SCORE_COLUMN.match(variable.name):
             return "its name suggests an outcome"
-        values = variable.values[self.probe]
         measured = variable.labels is None and len(variable.distinct) > 2
         check = self._classification if self.loss.dtype == bool else self._regression
-        copied = check(values, measured)
+        copied = check(variable.values, measured)
         return copied and f"it restates {copied}"
 
-    def _classification(self, values: np.ndarray, measured: bool) -> str | None:
-        wrong, target = self.loss[self.probe], self.target[self.probe]
-        levels = np.unique(values, return_inverse=True)[1]
-        by_class = _determines(target, levels)
-        if by_class:  # a coarser grouping of the classes is no copy, and is useful in pairs
+    def _classification(self, column: np.ndarray, measured: bool) -> str | None:
+        values, wrong, target = column[self.probe], self.loss[self.probe], self.target[self.probe]
+        levels = _levels(values)
+        if _determines(target, levels):  # a coarser grouping of the classes is no copy, and helps in pairs
             return "the target" if _determines(levels, target) else None
         if self.predicted is not None and _determines(self.predicted[self.probe], levels):
             return "the prediction"
-        if _explained(wrong, levels) > 0.95 or (measured and _separation(values, wrong) > 0.98):
+        # The probe is rich in errors, which flatters a real weak slice: all rows have the last word.
+        if _tells(values, wrong, measured) and _tells(column, self.loss, measured):
             return "whether the prediction is right"
         if measured and self.confidence is not None and self._follows_confidence(values, ~wrong, target):
             return "the confidence"
@@ -158,10 +159,10 @@ class Outcome:
             return True
         return len(np.unique(confidence[np.abs(values - confidence) < 1e-7])) > MANY
 
-    def _regression(self, values: np.ndarray, measured: bool) -> str | None:
-        loss = self.loss[self.probe]
+    def _regression(self, column: np.ndarray, measured: bool) -> str | None:
+        values, loss = column[self.probe], self.loss[self.probe]
         if not measured:
-            return "the error" if _is_cut(np.unique(values, return_inverse=True)[1], loss) else None
+            return "the error" if _is_cut(_levels(values), loss) else None
         if max(_correlation(values, loss), _correlation(np.abs(values), loss)) > 0.9:
             return "the error"
         for name, other in (("the target", self.target), ("the prediction", self.predicted)):
@@ -179,14 +180,22 @@ def _correlation(values: np.ndarray, other: np.ndarray) -> float:
     return abs(a @ b) / (math.sqrt((a @ a) * (b @ b)) or 1.0)
 
 
-def _separation(values: np.ndarray, wrong: np.ndarray) -> float:
-    """The AUC for telling wrong rows from right ones, in whichever direction works."""
+def _levels(values: np.ndarray) -> np.ndarray:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _tells(values: np.ndarray, wrong: np.ndarray, measured: bool) -> bool:
+    """Whether the values all but say which rows are wrong: each by itself, or by lying at one end."""
     there = ~np.isnan(values)
-    wrong = wrong[there]
-    if min(wrong.sum(), (~wrong).sum()) < 5:
-        return 0.5
-    places = ranks(values[there])
-    return 0.5 + abs(places[wrong].mean() - places[~wrong].mean())
+    if max(_explained(wrong, _levels(values)), _explained(wrong, _levels(there))) > 0.95:
+        return True
+    values, wrong = values[there], wrong[there]
+    if not measured or min(wrong.sum(), (~wrong).sum()) < 5:
+        return False
+    places = ranks(values)
+    lead = places[wrong].mean() - places[~wrong].mean()  # the AUC less a half
+    at_the_end = (places if lead < 0 else 1 - places) <= wrong.mean()
+    return bool(abs(lead) > 0.48 and at_the_end[wrong].mean() > 0.85)
 
 
 def _determines(keys: np.ndarray, values: np.ndarray) -> bool:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +22,10 @@ MOST = 10  # slices reported
 SMALLEST = 5  # rows in a slice
 LARGEST = 0.8  # of all rows: a larger slice is the norm, not a weak spot
 LIFT = 1.2  # how much worse than the rest a slice must be, however many rows make it certain
-NESTED_LIFT = 1.5  # and how much worse than a stronger slice that it mostly overlaps
+NESTED_LIFT = 1.5  # and how much worse than a stronger slice that it is related to
 PAIRS = 1000  # tables of pairs at most
 PAIR_WORK = 60_000_000  # and their number times the rows
+EXPLAINED = 0.001  # the p-value that a pair needs beside a simpler slice
 SHORTLIST = 30  # slices a round that get the full test
 
 
@@ -91,9 +93,9 @@ def log_tail(excess: ArrayLike, variance: ArrayLike, jump: float) -> np.ndarray:
 class Table:
     """Every slice of one feature, or of one pair. `peers` tables share what is allowed of false alarms."""
 
-    def __init__(self, features: tuple[Feature, ...], peers: float) -> None:
+    def __init__(self, features: tuple[Feature, ...], peers: float, fine: bool = False) -> None:
         self.features, self.peers = features, peers
-        self.runs = [feature.paired if len(features) > 1 else feature.alone for feature in features]
+        self.runs = [feature.alone if fine else feature.paired for feature in features]
         self.tried = 0
 
     @property
@@ -143,17 +145,15 @@ def search(
     Half of the allowed false alarms go to single features and half to pairs, evenly among their tables.
     `matters` may veto a slice, given its rows.
     """
-    if not features or baseline.total < 1e-9:
-        return [], 0
     pairable = [feature for feature in features if len(feature.paired)]
     possible = len(pairable) * (len(pairable) - 1) // 2
-    singles = [Table((feature,), len(features) * (2 if possible else 1)) for feature in features]
+    singles = [Table((feature,), len(features) * (2 if possible else 1), fine=True) for feature in features]
     leads = _leads(singles, baseline)
     # The pairs are picked by looking at the errors, so the correction counts those passed over too.
-    order = dict.fromkeys(id(lead.table.features[0]) for lead in leads)
-    place = {key: i for i, key in enumerate(order)}
-    pairable.sort(key=lambda feature: place.get(id(feature), len(place)))
-    pairs = [Table(pair, 2 * possible) for pair in _pairs(pairable, len(baseline.score))]
+    promise = {lead.table.features[0]: lead.bound for lead in reversed(leads)}
+    ranked = np.argsort([promise.get(feature, math.inf) for feature in pairable], kind="stable")
+    chosen = ((pairable[i], pairable[j]) for i, j in _pairs(ranked.tolist(), len(baseline.score)))
+    pairs = [Table((a, b), 2 * possible) for a, b in chosen if a.variable is not b.variable]
     leads = sorted(leads + _leads(pairs, baseline), key=lambda lead: lead.bound)
     return list(_distinct(leads, baseline, matters)), sum(table.tried for table in singles + pairs)
 
@@ -163,6 +163,12 @@ class _Lead(NamedTuple):
     conditions: tuple[Condition, ...]
     table: Table
 
+    def members(self) -> np.ndarray:
+        return np.logical_and.reduce([(f.bins >= low) & (f.bins < high) for f, low, high in self.conditions])
+
+    def log_p(self, baseline: Baseline) -> float:
+        return baseline.log_p(np.flatnonzero(self.members())) + self.table.penalty
+
 
 def _leads(tables: Sequence[Table], baseline: Baseline) -> list[_Lead]:
     tracked = track(tables, "Searching slices", len(tables))
@@ -170,44 +176,55 @@ def _leads(tables: Sequence[Table], baseline: Baseline) -> list[_Lead]:
     return sorted(found, key=lambda lead: lead.bound)
 
 
-def _pairs(ranked: Sequence[Feature], n: int) -> list[tuple[Feature, Feature]]:
+def _pairs(ranked: Sequence[int], n: int) -> list[list[int]]:
     """As many pairs as the budget allows: the best features with nearly all, the next with fewer."""
     budget = min(PAIRS, PAIR_WORK // n)
     places = sorted(combinations(range(min(len(ranked), budget)), 2), key=lambda ij: (ij[0] + 1) * ij[1])
-    pairs = [(ranked[i], ranked[j]) for i, j in places[:budget]]
-    return [(a, b) for a, b in pairs if a.variable is not b.variable]
+    return [sorted((ranked[i], ranked[j])) for i, j in places[:budget]]
 
 
 def _distinct(leads: list[_Lead], first: Baseline, matters: Callable[[np.ndarray], bool]) -> Iterator[Hit]:
     """Take the strongest slice, allow for it, and search again, so that no weakness is listed twice."""
-    baseline, taken = first, list[np.ndarray]()
-    while leads and len(taken) < MOST:
-        tested = [(lead, _members(lead.conditions)) for lead in leads[:SHORTLIST]]
-        log_ps = [baseline.log_p(np.flatnonzero(members)) + lead.table.penalty for lead, members in tested]
-        for i in np.argsort(log_ps, kind="stable"):
-            if log_ps[i] > math.log(ALPHA):
-                return
-            lead, members = tested[i]
-            rows = np.flatnonzero(members)
-            log_p = first.log_p(rows) + lead.table.penalty
-            if log_p <= math.log(ALPHA) and _adds(rows, baseline, taken) and matters(rows):
-                yield Hit(lead.conditions, max(math.exp(log_p), 1e-300))
-                taken.append(members)
-                break
-        else:
-            leads = leads[SHORTLIST:]
-            continue
+    baseline, taken = first, list[_Lead]()
+    for _ in range(2 * MOST):  # a slice that is real but slight is allowed for without being listed
+        lead = _strongest(leads[:SHORTLIST], first, baseline) if len(taken) < MOST else None
+        if lead is None:
+            return
+        members, log_p = lead.members(), lead.log_p(first)
+        if log_p <= math.log(ALPHA) and _adds(lead, baseline, taken) and matters(np.flatnonzero(members)):
+            yield Hit(lead.conditions, max(math.exp(log_p), 1e-300))
+            taken.append(lead)
         baseline = baseline.given(members)
         hopeful = (lead.table for i, lead in enumerate(leads) if i < SHORTLIST or lead.bound < 0)
-        leads = _leads(list(dict.fromkeys(hopeful)), baseline) if baseline.total > 1e-9 else []
+        leads = _leads(list(dict.fromkeys(hopeful)), baseline)
 
 
-def _members(conditions: Sequence[Condition]) -> np.ndarray:
-    return np.logical_and.reduce([(f.bins >= start) & (f.bins < stop) for f, start, stop in conditions])
+def _strongest(leads: Sequence[_Lead], first: Baseline, baseline: Baseline) -> _Lead | None:
+    """The most significant lead, if any is; but a single condition rather than a pair that it explains."""
+    tested = sorted(((lead.log_p(baseline), lead) for lead in leads), key=itemgetter(0))
+    significant = [lead for log_p, lead in tested if log_p <= math.log(ALPHA)]
+    if not significant:
+        return None
+    best = significant[0]
+    if len(best.conditions) == 1:
+        return best
+    single = next((lead for lead in significant if len(lead.conditions) == 1), None)
+    if single and first.given(single.members()).log_p(np.flatnonzero(best.members())) > math.log(EXPLAINED):
+        return single
+    # The pair is real. Finer cuts may describe it better, if they can pay for the extra tries.
+    finer = _leads([Table(best.table.features, best.table.peers, fine=True)], baseline)
+    return min([best, *finer], key=lambda lead: lead.log_p(baseline))
 
 
-def _adds(rows: np.ndarray, baseline: Baseline, taken: Sequence[np.ndarray]) -> bool:
+def _adds(lead: _Lead, baseline: Baseline, taken: Sequence[_Lead]) -> bool:
     """Whether a slice is worse by a margin that matters, given the slices already taken."""
-    own, relative = baseline.lifts(rows)
-    nested = any(2 * members[rows].sum() > min(len(rows), members.sum()) for members in taken)
-    return own >= NESTED_LIFT if nested else relative >= LIFT
+    own, relative = baseline.lifts(np.flatnonzero(lead.members()))
+    return own >= NESTED_LIFT if any(_related(lead, other) for other in taken) else relative >= LIFT
+
+
+def _related(a: _Lead, b: _Lead) -> bool:
+    """Whether two slices are ranges of the same columns, or one lies mostly within the other."""
+    if a.table.features == b.table.features and any(feature.ordered for feature in a.table.features):
+        return True
+    first, second = a.members(), b.members()
+    return bool(2 * (first & second).sum() > min(first.sum(), second.sum()))

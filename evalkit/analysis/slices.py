@@ -18,7 +18,7 @@ from evalkit.errors import InputError
 from evalkit.metrics.intervals import Estimate, mean, proportion
 
 SAMPLE = 200_000  # rows searched at most
-SAMPLE_CELLS = 20_000_000  # and rows times columns
+SAMPLE_CELLS = 10_000_000  # and rows times columns
 EXAMPLES = 8
 LEVELS = 50  # in a breakdown; the rarer values share one more
 STRATUM = 40  # for regression, rows with neighbouring targets that stand in for a class
@@ -108,12 +108,14 @@ def find_slices(
     features = [feature for variable in searched for feature in binning.features(variable)]
     features += [_derived(variable) for variable in made]
 
-    strata = target if loss.dtype == bool else _stretches(target, target[seen])
-    expected = (np.bincount(strata, loss) / np.maximum(np.bincount(strata), 1))[strata]
-    baseline = Baseline(_score(loss[seen]), strata[seen])
-    hits, tried = search(features, baseline, partial(_is_worse, loss[seen], expected[seen]))
-    whole = None if rows is None else given | derived
-    found = [_measured(hit, whole, loss, expected, confidence) for hit in hits]
+    strata = partial(_strata, outcome)
+    baseline = Baseline(_score(outcome.loss), strata(outcome.target))
+    matters = partial(_is_worse, outcome.loss, _expected(outcome.loss, baseline.strata))
+    hits, tried = search(features, baseline, matters)
+    found = []
+    if hits:
+        whole, expected = None if rows is None else given | derived, _expected(loss, strata(target))
+        found = [_measured(hit, whole, loss, expected, confidence) for hit in hits]
     return Slices(
         found=tuple(part for part in found if part.error.value > max(part.expected, part.rest)),
         tried=tried,
@@ -222,9 +224,15 @@ def _derived(variable: Variable) -> binning.Feature:
     return replace(feature, paired=feature.paired[:0], shareable=True)
 
 
-def _stretches(target: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Regression's stand-in for classes: narrow stretches of the target's range."""
-    return np.searchsorted(np.unique(np.sort(sample)[STRATUM::STRATUM]), target, side="right")
+def _strata(sample: Outcome, target: np.ndarray) -> np.ndarray:
+    """The classes; for regression, narrow stretches of the target's range."""
+    if sample.loss.dtype == bool:
+        return target
+    return np.searchsorted(np.unique(np.sort(sample.target)[STRATUM::STRATUM]), target, side="right")
+
+
+def _expected(loss: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    return (np.bincount(strata, loss) / np.maximum(np.bincount(strata), 1))[strata]
 
 
 def _score(loss: np.ndarray) -> np.ndarray:

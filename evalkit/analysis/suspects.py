@@ -72,12 +72,12 @@ def _checked(target: Any, scores: Any, kind: str) -> tuple[np.ndarray, Matrix]:
     k = scores.width
     if k < 2:
         raise InputError("Expected a column of scores for each class, got one. For two, stack 1 - p and p.")
-    if target.dtype.kind == "f" or target.min() < 0 or target.max() >= k:
-        if len(rows := np.flatnonzero(~np.isin(target, np.arange(k)))):
-            raise InputError(
-                f"Expected target to hold positions from 0 to {k - 1}, one for each column of scores, "
-                f"got {target[rows[0]]}. Check rows {listing(rows, len(rows))}."
-            )
+    fits = (target >= 0) & (target < k) & (target.dtype.kind != "f" or target % 1 == 0)
+    if len(rows := np.flatnonzero(~fits)):
+        raise InputError(
+            f"Expected target to hold positions from 0 to {k - 1}, one for each column of scores, "
+            f"got {target[rows[0]]}. Check rows {listing(rows, len(rows))}."
+        )
     if kind == "probs" and kind_of(scores.head()) == "logits":
         raise InputError("Expected probabilities, got scores outside 0..1. For logits, pass kind='logits'.")
     return target.astype(np.int32, copy=False), scores

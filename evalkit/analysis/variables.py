@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 from evalkit.metrics.arrays import to_numpy
 from evalkit.runs import arrow
 
-Column = np.ndarray | pa.ChunkedArray
+Column: TypeAlias = np.ndarray | pa.ChunkedArray
 
+FLAGS = ("false", "true")
 EXACT_INTEGERS = 2**53  # float64 tells larger ones apart no longer
 _EPOCH = date(1970, 1, 1)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
@@ -93,7 +94,7 @@ def read_variable(
     if arrow.is_text(kind):
         return _from_text(name, array, like)
     if pa.types.is_boolean(kind):
-        return Variable(name, _floats(array), ("false", "true"))
+        return Variable(name, _floats(array), FLAGS)
     if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
         return Variable(name, _floats(array.cast(pa.date32(), safe=False).cast(pa.int32())), dates=True)
     numeric = arrow.is_number, pa.types.is_decimal, pa.types.is_null
