@@ -37,6 +37,7 @@ onClick("[data-example]", (opener) => {
   viewer.keys = list.exampleKeys ?? all("[data-example]", list).map((item) => Number(item.dataset.example));
   view(viewer.keys.indexOf(Number(opener.dataset.example)));
   viewer.dialog.showModal();
+  byId("viewer-close").focus();
 });
 
 onClick("[data-step]", (button) => view(viewer.index + Number(button.dataset.step)));

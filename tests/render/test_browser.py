@@ -1,0 +1,309 @@
+"""The report in Chromium. Every test also fails on a console error or a request."""
+
+import csv
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from pages import ANIMALS, AWKWARD, RUNS, animals, awkward, binary, html_of, number_in, results_of
+from playwright.sync_api import expect
+
+from evalkit import evaluate
+from evalkit.analysis.results import Corrections
+from evalkit.render.page import render_page
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens one of the sample runs by name, or else the page given as `html`."""
+    contexts, faults = [], []
+
+    def open_page(name="page", fragment="", html=None, **options):
+        file = tmp_path / f"{name}.html"
+        file.write_text(html or html_of(name), encoding="utf-8")
+        contexts.append(browser.new_context(**{"viewport": {"width": 1280, "height": 800}} | options))
+        page = contexts[-1].new_page()
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda r: r.url.startswith((file.as_uri(), "blob:")) or faults.append(r.url))
+        page.goto(file.as_uri() + fragment)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def find(page, *names):
+    return page.locator(" ".join(f"[data-test={name}]" for name in names))
+
+
+def square(page, true, predicted):
+    return page.locator(f".matrix a[data-true='{true}'][data-predicted='{predicted}']")
+
+
+def rows_shown(page, selector="#gallery-list img"):
+    """The rows whose pictures are on show, read from their pixels."""
+    return list(map(number_in, page.locator(selector).evaluate_all("all => all.map(image => image.src)")))
+
+
+def download(page, folder):
+    with page.expect_download() as saving:
+        find(page, "download").click()
+    saving.value.save_as(folder / "corrections.csv")
+    return list(csv.reader(io.StringIO((folder / "corrections.csv").read_text(encoding="utf-8-sig"))))
+
+
+def test_a_cell_shows_its_own_pictures_beside_correct_ones(visit):
+    page, run = visit("animals"), animals()
+    target, predicted = run["target"], run["probs"].argmax(1)
+    square(page, 0, 1).click()
+    expect(find(page, "selection")).to_have_text("ant → bee")
+    expect(find(page, "count")).to_have_text("Showing 24 of 30")
+    find(page, "more").click()
+    expect(find(page, "count")).to_have_text("Showing 30 of 30")
+    assert sorted(rows_shown(page)) == np.flatnonzero((target == 0) & (predicted == 1)).tolist()
+    correct = rows_shown(page, "#gallery-correct img")
+    assert target[correct].tolist() == predicted[correct].tolist() == [0] * 4 + [1] * 4
+
+    find(page, "clear").click()
+    rows = rows_shown(page)
+    for field, labels in (("true", target), ("predicted", predicted)):
+        captions = page.locator(f"#gallery-list [data-field={field}]").all_inner_texts()
+        assert captions == [ANIMALS[label] for label in labels[rows]]
+
+
+def test_classes_pairs_findings_and_sections_all_filter_the_gallery(visit):
+    page = visit("animals")
+    for link, count in [
+        (".matrix th a[data-true='1']", "5 of 5"),
+        (".matrix th a[data-predicted='0']", "6 of 6"),
+        (".matrix a[data-true='2'][data-predicted='2']", "4 of 40"),
+        ("[data-test=pairs] a:text('ant → cow')", "2 of 2"),
+        ("[data-test=class-table] th a:text('cow')", "1 of 1"),
+        ("[data-code=weak-class] a", "24 of 32"),
+        ("[data-test=slice-table] a:text('camera = night')", " of 38"),
+        ("[data-test=breakdown] a:text('day')", "0 of 0"),
+    ]:
+        page.locator(link).click()
+        expect(find(page, "count")).to_contain_text(count)
+        expect(find(page, "count")).to_be_in_viewport()
+
+
+def test_views_and_swapped_axes(visit):
+    page = visit("animals")
+    for view, text in (("truth", "29.4"), ("prediction", "33.3"), ("counts", "30")):
+        find(page, f"view-{view}").click()
+        assert square(page, 0, 1).inner_text() == text
+    first_row = page.locator(".matrix tbody tr").first
+    assert first_row.inner_text().split() == ["ant", "70", "30", "2", "68.6%"]
+    find(page, "swap").click()
+    assert first_row.inner_text().split() == ["ant", "70", "5", "1", "92.1%"]
+    assert page.locator(".matrix .across").text_content() == "True"
+    assert page.locator(".matrix thead th").last.text_content() == "Precision"
+    first_row.locator("td a").nth(1).click()
+    expect(find(page, "selection")).to_have_text("bee → ant")
+
+
+def test_sorting_and_searching_the_gallery(visit):
+    page, run = visit("animals"), animals()
+    ranked = np.sort(run["probs"])
+    wrong = np.flatnonzero(run["target"] != run["probs"].argmax(1))
+    own = run["probs"][np.arange(len(ranked)), run["target"]]
+    for order, key in (
+        ("close", ranked[:, -1] - ranked[:, -2]),
+        ("loss", own),
+        ("confident", -ranked[:, -1]),
+    ):
+        find(page, "sort").select_option(order)
+        assert rows_shown(page) == wrong[np.argsort(key[wrong])][:24].tolist()
+    find(page, "search").fill(f"ROW-{wrong[0]}")
+    assert rows_shown(page)[0] == wrong[0]
+    find(page, "search").fill("no such id")
+    expect(find(page, "count")).to_have_text("Showing 0 of 0 found")
+
+
+def test_the_selection_survives_the_menu_a_reload_and_back(visit):
+    page = visit("animals")
+    square(page, 1, 0).click()
+    find(page, "view-truth").click()
+    find(page, "sort").select_option("loss")
+    page.get_by_role("link", name="Calibration", exact=True).click()
+    shared = visit("animals", "#" + page.url.partition("#")[2])
+    expect(find(shared, "selection")).to_have_text("bee → ant")
+    expect(find(shared, "sort")).to_have_value("loss")
+    expect(find(shared, "calibration-verdict")).to_be_in_viewport()
+    assert square(shared, 1, 0).inner_text() == "7.7"
+    page.go_back()
+    page.go_back()
+    expect(find(page, "selection")).to_have_text("All mistakes")
+
+
+def test_a_mangled_address_shows_everything(visit):
+    page = visit("animals", "#true=99&predicted=constructor&set=toString&sort=x&view=%&at=]")
+    expect(find(page, "count")).to_have_text("Showing 24 of 38")
+
+
+def test_the_keyboard_reaches_a_cell_and_its_larger_view(visit):
+    page, run = visit("animals"), animals()
+    find(page, "swap").focus()
+    for key in ("Tab", "ArrowRight", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(find(page, "selection")).to_have_text("ant → bee")
+    row = rows_shown(page)[1]
+    first = find(page, "gallery", "example").first
+    first.press("Enter")
+    page.keyboard.press("ArrowRight")
+    viewer = find(page, "viewer")
+    expect(viewer.locator("h2")).to_have_text(f"Example row-{row}")
+    assert rows_shown(page, "#viewer img") == [row]
+    assert find(page, "top").inner_text().split()[:2] == ["bee", f"{run['probs'][row, 1]:.1%}"]
+    expect(viewer).to_contain_text("cameranight")
+    expect(viewer.locator("img")).to_have_css("image-rendering", "pixelated")
+    page.keyboard.press("Escape")
+    expect(first).to_be_focused()
+
+
+def test_corrections_download_and_read_back(visit, tmp_path):
+    page = visit("awkward", "#true=4&predicted=5")
+    find(page, "gallery", "example").first.click()
+    find(page, "accept").click()
+    page.keyboard.press("ArrowRight")
+    find(page, "relabel").select_option("猫 → ł")
+    find(page, "relabel").select_option("-1")
+    page.keyboard.press("Escape")
+    page.reload()
+    expect(find(page, "marked")).to_have_text("2 labels corrected")
+    header, *rows = download(page, tmp_path)
+    assert header == ["id", "label"]
+    assert [label for _, label in rows] == ["'=1+1", "-1"]
+    assert all(id.startswith("'=") for id, _ in rows)
+    corrected = evaluate(**awkward(), corrections=tmp_path / "corrections.csv").results
+    assert corrected.corrections.changed == 2
+    assert corrected.metrics["accuracy"].value == pytest.approx(65 / 96)
+
+    page.once("dialog", lambda dialog: dialog.accept())
+    find(page, "discard").click()
+    expect(find(page, "download")).to_be_hidden()
+
+
+def test_a_second_round_of_review_keeps_the_first(visit, tmp_path):
+    results = results_of("binary")
+    page = visit(
+        html=render_page(replace(results, corrections=Corrections(1, results.metrics, (("=old", "ok"),))))
+    )
+    find(page, "gallery", "example").first.click()
+    find(page, "accept").click()
+    page.keyboard.press("Escape")
+    _, old, new = download(page, tmp_path)
+    worst = results.gallery.examples[results.gallery.mistakes[0]]
+    assert (old, new) == (["'=old", "ok"], [worst.id, results.classes[worst.predicted]])
+
+
+def test_names_and_text_show_as_typed(visit):
+    page = visit("awkward")
+    assert page.locator(".matrix tbody th a").all_inner_texts() == AWKWARD
+    assert sorted(page.locator("[data-test=class-table] tbody th").all_inner_texts()) == sorted(AWKWARD)
+    find(page, "search").fill("passage 1")
+    find(page, "gallery", "example").first.click()
+    expect(page.locator("#viewer .passage")).to_contain_text("</i> & </script> more")
+    assert sorted(find(page, "relabel").locator("option").all_text_contents()) == sorted(AWKWARD)
+    assert page.locator("unk, img, .passage i, .excerpt i").count() == 0
+
+
+def test_many_classes_sort_search_and_link_their_groups(visit):
+    page = visit("many")
+    names = page.locator("[data-test=class-table] tbody tr:visible th")
+    for _ in range(2):
+        find(page, "class-table").get_by_role("button", name="Rows").click()
+    assert names.all_inner_texts()[:3] == ["class 0", "class 1", "class 20"]
+    find(page, "class-search").fill("CLASS 39")
+    assert names.all_inner_texts() == ["class 39"]
+    square(page, 1, 2).click()
+    expect(find(page, "count")).to_have_text("Showing 5 of 5")
+
+
+def test_the_threshold_explorer_counts_at_each_threshold(visit):
+    page, run = visit("binary"), binary()
+    shown = find(page, "threshold").locator("[data-field=found], [data-field=alarms]")
+    assert shown.all_inner_texts() == ["35", "10"]
+    find(page, "slider").fill("80")
+    flagged = run["target"][run["probs"][:, 1] >= 0.8]
+    assert shown.all_inner_texts() == [str(np.sum(flagged == 1)), str(np.sum(flagged == 0))]
+
+
+def test_regression_sorts_its_errors_and_offers_no_review(visit):
+    page, run = visit("regression"), RUNS["regression"]()
+    error = run["predicted"] - run["target"]
+    assert rows_shown(page) == np.argsort(-abs(error))[:24].tolist()
+    find(page, "sort").select_option("under")
+    assert rows_shown(page)[0] == error.argmin()
+    assert find(page, "relabel").count() == 0
+
+
+def test_a_capped_gallery_says_how_much_it_holds(visit):
+    page = visit(html=evaluate(target=[0] * 3000 + [1], predicted=[1] * 3001).to_html())
+    expect(find(page, "count")).to_have_text("Showing 24 of 3,000")
+    expect(find(page, "held")).to_contain_text("holds 1,000 of these 3,000")
+
+
+def test_an_unreadable_picture_is_a_marked_gap(visit):
+    results = results_of("animals")
+    row = results.gallery.mistakes[0]
+    examples = {**results.gallery.examples, row: replace(results.gallery.examples[row], picture=None)}
+    page = visit(
+        html=render_page(replace(results, gallery=replace(results.gallery, examples=examples, unreadable=1)))
+    )
+    expect(page.locator("#gallery-list [data-absent=unreadable]")).to_have_count(1)
+    expect(find(page, "unreadable")).to_have_text("1 picture could not be read.")
+
+
+def test_without_scripts_the_numbers_and_pictures_show_and_the_controls_do_not(visit):
+    page = visit("animals", java_script_enabled=False)
+    assert square(page, 0, 1).inner_text() == "30"
+    assert page.locator("#gallery-list img[src]").count() == 24
+    assert page.locator("input:visible, select:visible, .controls:visible").count() == 0
+
+
+def test_it_works_inside_a_notebooks_frame(visit):
+    frame = visit(html=evaluate(**binary())._repr_html_()).frame_locator("iframe")
+    square(frame, 1, 0).click()
+    expect(find(frame, "count")).to_have_text("Showing 5 of 5")
+
+
+def test_the_theme_follows_the_system_until_switched_and_prints_light(visit):
+    page = visit("perfect", color_scheme="dark")
+    dark_ink, light_ink = "rgb(31, 29, 26)", "rgb(235, 232, 226)"
+    for ink in (dark_ink, light_ink):
+        expect(page.locator("h1")).not_to_have_css("color", ink)
+        find(page, "theme").click()
+        expect(page.locator("h1")).to_have_css("color", ink)
+    page.emulate_media(media="print")
+    expect(page.locator("h1")).to_have_css("color", dark_ink)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_phone_never_scrolls_sideways(visit, name):
+    page = visit(name, viewport={"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def serious_violations(page, part=None):
+    found = Axe().run(page, part).response["violations"]
+    serious = [violation for violation in found if violation["impact"] in ("serious", "critical")]
+    return [(violation["id"], violation["nodes"][0]["html"]) for violation in serious]
+
+
+@pytest.mark.parametrize(
+    ("name", "scheme"),
+    [("animals", "light"), ("many", "dark"), ("binary", "dark"), ("regression", "light")],
+)
+def test_no_serious_accessibility_violation(visit, name, scheme):
+    page = visit(name, "#true=0&predicted=1", color_scheme=scheme)
+    page.locator("details").evaluate_all("all => all.forEach(details => details.open = true)")
+    assert serious_violations(page) == []
+    find(page, "gallery", "example").first.click()
+    assert serious_violations(page, "#viewer") == []
