@@ -82,14 +82,20 @@ def compared(runs: list[Run]) -> ComparisonResults:
 
 
 def false_claims(simulate: Simulation, n: int, new: int, trials: int) -> list[str]:
-    """How often any verdict, and any class, is marked better or worse between equally good models."""
+    """How often any verdict, any other metric and any class is marked better or worse between equally good models."""
     rng = np.random.default_rng(0)
-    verdicts = classes = 0
+    verdicts = metrics = classes = 0
     for _ in range(trials):
         results = compared(simulate(rng, n, [2.8] * (new + 1)))
         verdicts += any(one.outcome != "unclear" for one in results.comparisons)
+        others = ((name, mark) for one in results.comparisons for name, mark in one.marks.items())
+        metrics += any(mark != "unclear" for name, mark in others if name != results.tested)
         classes += any(entry.outcome != "unclear" for one in results.comparisons for entry in one.classes)
-    return [f"{verdicts / trials:.1%}", f"{classes / trials:.1%}" if results.classes else ""]
+    return [
+        f"{verdicts / trials:.1%}",
+        f"{metrics / trials:.1%}",
+        f"{classes / trials:.1%}" if results.classes else "",
+    ]
 
 
 def coverage(simulate: Simulation, n: int, trials: int) -> dict[str, str]:
@@ -120,7 +126,15 @@ def main() -> None:
     print(f"{trials:,} trials a figure; simulation error ±{1.96 * math.sqrt(0.05 * 0.95 / trials):.1%}.\n")
     rows = [[name, *false_claims(*scenario, trials)] for name, scenario in EQUAL.items()]
     print(
-        table(["Equally good models", "A verdict claims a difference", "Any class is marked"], rows),
+        table(
+            [
+                "Equally good models",
+                "A verdict claims a difference",
+                "Another metric is marked",
+                "A class is marked",
+            ],
+            rows,
+        ),
         flush=True,
     )
     covered = [coverage(*scenario, trials) for scenario in UNEQUAL.values()]

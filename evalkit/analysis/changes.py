@@ -5,7 +5,7 @@ Classes are positions in `ComparisonResults.classes`, and a change is the new fi
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from evalkit.analysis.results import Training
@@ -79,6 +79,7 @@ class Comparison:
     p_value: float
     p_adjusted: float  # corrected for the number of new runs
     metrics: Mapping[str, MetricChange]  # those that both runs have
+    marks: Mapping[str, Outcome] = field(default_factory=dict)  # by metric, corrected for all of them
     classes: tuple[ClassChange, ...] = ()  # those with rows, in class order
     cells: tuple[CellChange, ...] = ()  # kinds of mistake whose count differs, largest change first
     cell_count: int = 0  # how many differ; `cells` may be cut short

@@ -13,7 +13,7 @@ from evalkit.analysis.phrases import counted
 from evalkit.analysis.recorded import flattened, written
 from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
-from evalkit.analysis.verdicts import outcome, verdict
+from evalkit.analysis.verdicts import marks, outcome, verdict
 from evalkit.errors import InputError
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.intervals import Estimate
@@ -112,7 +112,7 @@ def _judged(found: list[Comparison], base: Side, tested: str, on_training_rows: 
     class_p = iter(holm(tests).tolist())
     for one, p in zip(found, holm([one.p_value for one in found]).tolist(), strict=True):
         change = one.metrics[tested]
-        result = outcome(change.change.value * (1 if tested == "accuracy" else -1), p)
+        result = outcome(tested, change.change.value, p)
         scope = " on training rows" * on_training_rows
         scope += " as far as an incomplete run shows" * (not (base.complete and one.run.complete))
         yield replace(
@@ -120,6 +120,7 @@ def _judged(found: list[Comparison], base: Side, tested: str, on_training_rows: 
             verdict=verdict(base.name, one.run.name, tested, change, result, p, len(found), scope),
             outcome=result,
             p_adjusted=p,
+            marks=marks(one.metrics, len(found)) | {tested: result},
             classes=tuple(
                 _marked(entry, next(class_p)) if entry.fixed or entry.broken else entry
                 for entry in one.classes
@@ -128,7 +129,7 @@ def _judged(found: list[Comparison], base: Side, tested: str, on_training_rows: 
 
 
 def _marked(entry: ClassChange, p: float) -> ClassChange:
-    return replace(entry, p_adjusted=p, outcome=outcome(entry.fixed - entry.broken, p))
+    return replace(entry, p_adjusted=p, outcome=outcome("recall", entry.fixed - entry.broken, p))
 
 
 def _differing_settings(reports: list[Results]) -> dict[str, tuple[str | None, ...]]:

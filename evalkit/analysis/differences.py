@@ -15,11 +15,12 @@ from evalkit.analysis.results import Example
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.intervals import Estimate, mean
 from evalkit.metrics.paired import average_changes, ratio_of_means, share_change
-from evalkit.metrics.paired_auc import as_negative, as_positive, auc_change
-from evalkit.metrics.ranking import Positives, count_negatives
+from evalkit.metrics.paired_auc import auc_change, upsets
+from evalkit.metrics.ranking import Positives
 
 CELLS = 1000  # enough for every cell of a matrix small enough to draw
-AUC_ROWS, AUC_SCORES = 1_000_000, 100_000_000  # past either, the AUC's interval is not worth its two passes
+AUC_BLOCK = 1 << 22  # scores; each block is a Python loop over the classes
+AUC_ROWS, AUC_SCORES = 1_000_000, 100_000_000  # past either, the AUC's interval is not worth another pass
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,9 @@ class Scored:
         if len(target) > min(AUC_ROWS, AUC_SCORES // scores.width):
             return None
         positives = Positives.of(key, target, scores.width)
-        counts, costs = (
-            scores.sum(partial(part, positives=positives, keys=keys), target, cells=1 << 23)
-            for part in (count_negatives, as_negative)
-        )
-        return self.matched.lined_up(as_positive(key, target, counts) + np.concatenate(costs))
+        count = partial(upsets, positives=positives, keys=keys)
+        found = scores.sum(count, target, description="Pairing ranks", cells=AUC_BLOCK)
+        return self.matched.lined_up(found.costs(key, target))
 
 
 def metric_changes(base: Scored, new: Scored, k: int) -> dict[str, MetricChange]:

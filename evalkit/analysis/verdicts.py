@@ -1,15 +1,33 @@
 """A comparison's outcome, and the sentence that states it."""
 
 import math
+from collections.abc import Mapping
 
 from evalkit.analysis.changes import MetricChange, Outcome
 from evalkit.analysis.phrases import counted, number, p_value, percent
-from evalkit.metrics.intervals import Estimate
-from evalkit.metrics.paired import ALPHA
+from evalkit.metrics.intervals import Estimate, Z
+from evalkit.metrics.paired import ALPHA, holm
+
+LOWER_IS_BETTER = ("log_loss", "brier", "ece", "mse", "rmse", "mae")
 
 
-def outcome(gain: float, p: float) -> Outcome:
-    return "unclear" if p >= ALPHA else "better" if gain > 0 else "worse"
+def outcome(metric: str, change: float, p: float) -> Outcome:
+    if p >= ALPHA or metric == "bias":  # a shift in bias is neither good nor bad by itself
+        return "unclear"
+    return "better" if (change < 0) == (metric in LOWER_IS_BETTER) else "worse"
+
+
+def marks(metrics: Mapping[str, MetricChange], runs: int) -> dict[str, Outcome]:
+    """Each metric's outcome, corrected for having looked at all of them in each of the new `runs`."""
+    tests = {name: _implied_p(one.change) for name, one in metrics.items() if not math.isnan(one.change.low)}
+    corrected = dict(zip(tests, runs * holm(list(tests.values())), strict=True))
+    return {name: outcome(name, one.change.value, corrected.get(name, 1)) for name, one in metrics.items()}
+
+
+def _implied_p(change: Estimate) -> float:
+    """Reads the interval's longer arm as Z standard errors."""
+    error = max(change.value - change.low, change.high - change.value) / Z
+    return math.erfc(abs(change.value) / error / math.sqrt(2)) if error else 1.0
 
 
 def signed(change: float, share: bool) -> str:

@@ -12,8 +12,8 @@ from evalkit.metrics.intervals import Estimate, Z, student
 from evalkit.metrics.rates import averages
 
 ALPHA = 0.05
-_DRAWS = (100, 1000)  # resamples: the most for a small table, the fewest for a huge one
-_WORK = 5_000_000  # counts resampled in all, within those limits
+_DRAWS = (100, 500)  # resamples: the most for a small table, the fewest for a huge one
+_WORK = 4_000_000  # counts resampled in all, within those limits
 _BLOCK = 1 << 18  # counts resampled at a time
 
 

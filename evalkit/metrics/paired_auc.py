@@ -5,6 +5,7 @@ the pairs that it loses. The variance of a change is that of the changes in thos
 """
 
 import math
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -16,25 +17,38 @@ from evalkit.metrics.scores import Keys
 FEWEST_ROWS = 10  # in every class that has any; a smaller class's spread is mostly unseen
 
 
-def as_negative(block: np.ndarray, target: np.ndarray, positives: Positives, keys: Keys) -> list[np.ndarray]:
-    """What each row of the block costs the other classes' AUCs, by outscoring their rows. A tie is half."""
+@dataclass(frozen=True)
+class Upsets:
+    """Pairs in which the negative outscores the positive, a tie counting half. Blocks of rows add up."""
+
+    caused: list[np.ndarray]  # by each row as a negative, as a share of each class's pairs, summed
+    suffered: np.ndarray  # by each of the `Positives`, in pairs
+
+    def __add__(self, other: "Upsets") -> "Upsets":
+        return Upsets(self.caused + other.caused, self.suffered + other.suffered)
+
+    def costs(self, key: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Each row's part in what the classes' AUCs fall short of 1, given its `key` for its true class."""
+        suffered = np.empty(len(key))
+        suffered[np.lexsort((key, target))] = self.suffered
+        sizes = np.bincount(target)[target]
+        return np.concatenate(self.caused) + suffered / (sizes * (len(key) - sizes))
+
+
+def upsets(block: np.ndarray, target: np.ndarray, positives: Positives, keys: Keys) -> Upsets:
+    """Those that the rows of one block of scores cause. At least two classes must have rows."""
+    n = len(positives.keys)
     columns = np.array(keys.of(block).T, positives.keys.dtype, order="C")
-    cost = np.zeros(len(block))
+    caused, suffered = np.zeros(len(block)), np.zeros(n)
     for k, (start, stop) in enumerate(pairwise(positives.bounds.tolist())):
         if stop > start:
             own = positives.keys[start:stop]
-            rows = np.flatnonzero((columns[k] >= own[0]) & (target != k))
-            passed = own.searchsorted(columns[k, rows]) + own.searchsorted(columns[k, rows], side="right")
-            cost[rows] += passed / (2 * len(own) * (len(positives.keys) - len(own)))
-    return [cost]
-
-
-def as_positive(key: np.ndarray, target: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """What each row costs its own class's AUC, given `ranking.count_negatives` over all rows."""
-    wins = np.empty(len(key))
-    wins[np.lexsort((key, target))] = counts.sum(axis=0) / 2
-    sizes = np.bincount(target)[target]
-    return (1 - wins / (len(key) - sizes)) / sizes
+            rows = np.flatnonzero((columns[k] >= own[0]) & (target != k))  # few, for a decent model
+            under, no_higher = (own.searchsorted(columns[k, rows], side) for side in ("left", "right"))
+            caused[rows] += (under + no_higher) / (2 * len(own) * (n - len(own)))
+            reached = np.bincount(np.concatenate([under, no_higher]), minlength=len(own) + 1)
+            suffered[start:stop] = len(rows) - reached[:-1].cumsum() / 2
+    return Upsets([caused], suffered)
 
 
 def auc_change(value: float, target: np.ndarray, base: np.ndarray, new: np.ndarray) -> Estimate:

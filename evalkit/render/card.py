@@ -8,13 +8,14 @@ from markupsafe import Markup
 
 from evalkit.analysis.recorded import flattened, written
 from evalkit.analysis.results import ClassResult, Results
-from evalkit.analysis.slices import Slice
+from evalkit.analysis.slices import CLUSTERS, Slice
 from evalkit.render.card_answers import QUESTIONS, read_answers
 from evalkit.render.card_metadata import front_matter
 from evalkit.render.environment import environment
 from evalkit.render.markdown import render_markdown, to_html
 from evalkit.render.plots import standalone_charts
 from evalkit.render.words import headline
+from evalkit.runs.run import TRAINING_SPLITS
 
 ALL_CLASSES = 20  # with more classes than this, the card lists only the weakest
 WEAKEST = 10
@@ -47,6 +48,9 @@ def card_warnings(card: Mapping[str, Any]) -> tuple[str, ...]:
 
 def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
     answers = read_answers(results.card)
+    # A cluster's number means nothing without its pictures, so the card sums clusters up in one line.
+    clusters = [found for found in _shareable(results) if CLUSTERS in found.columns]
+    named = [found.description for found in clusters]
     return render_markdown(
         "card/card.md",
         templates,
@@ -58,7 +62,13 @@ def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
         facts={part: _facts(results.about.get(part)) for part in ("settings", "preprocessing", "versions")},
         metrics=[name for name in dict.fromkeys([*headline(results), *DETAIL]) if name in results.metrics],
         classes=_classes(results),
-        findings=[finding for finding in results.findings if finding.shareable],
+        findings=[
+            finding
+            for finding in results.findings
+            if finding.shareable and not any(name in finding.text for name in named)
+        ],
+        clusters=clusters,
+        training_rows=[part for part in results.balance if (part.split or "").lower() in TRAINING_SPLITS],
         probes=_probes(results.about.get("probes")),
         slices=_slices(results),
         breakdowns=[breakdown for breakdown in results.breakdowns if breakdown.shareable],
@@ -72,8 +82,12 @@ def _classes(results: Results) -> list[ClassResult]:
     return sorted(tested, key=lambda entry: (entry.metrics["f1"].value, -entry.support))[:WEAKEST]
 
 
+def _shareable(results: Results) -> list[Slice]:
+    return [found for found in (results.slices.found if results.slices else ()) if found.shareable]
+
+
 def _slices(results: Results) -> list[Slice]:
-    return [found for found in (results.slices.found if results.slices else ()) if found.shareable][:SLICES]
+    return [found for found in _shareable(results) if CLUSTERS not in found.columns][:SLICES]
 
 
 def _facts(recorded: Any) -> list[str]:

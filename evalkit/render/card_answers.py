@@ -42,7 +42,7 @@ class Answers:
 
 
 def read_answers(card: Mapping[str, Any]) -> Answers:
-    """Check the contents of card.yaml. A list where one text belongs is an `InputError`."""
+    """Check the contents of card.yaml. A value of the wrong shape is an `InputError`."""
     given = {key: _answer(key, card.get(key)) for key in QUESTIONS}
     missing = tuple(key for key, question in QUESTIONS.items() if question.expected and not given[key])
     return Answers(given, missing, tuple(_unknown(str(key)) for key in card if key not in QUESTIONS))
@@ -51,9 +51,13 @@ def read_answers(card: Mapping[str, Any]) -> Answers:
 def _answer(key: str, value: Any) -> str | list[str]:
     shape = QUESTIONS[key].shape
     listed = isinstance(value, list | tuple)
-    if listed and shape == "text":
-        raise InputError(f"In card.yaml, {key} must be one piece of text, not a list. Put quotes around it.")
     items = value if listed else [value]
+    if (listed and shape == "text") or any(isinstance(item, Mapping | list | tuple) for item in items):
+        wanted = "one piece of text" if shape == "text" else "text or a list of texts"
+        raise InputError(
+            f"In card.yaml, {key} must be {wanted}. "
+            "Put quotes around text that holds ': ' or starts with a bracket."
+        )
     texts = [text for item in items if item is not None and (text := str(item).strip())]
     return texts if listed or shape == "list" else "".join(texts)
 

@@ -48,7 +48,9 @@ def _entry(results: ComparisonResults, one: Comparison) -> dict[str, Any]:
         "p_value": one.p_value,
         "p_adjusted": one.p_adjusted,
         f"{results.tested}_change": one.metrics[results.tested].change,
-        "metrics": one.metrics,
+        "metrics": {
+            name: vars(metric) | {"outcome": one.marks[name]} for name, metric in one.metrics.items()
+        },
     }
     if names := results.classes:
         entry["per_class"] = [_class_entry(names[change.position], change) for change in one.classes]

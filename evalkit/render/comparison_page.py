@@ -19,7 +19,6 @@ from evalkit.render.page import render_document
 from evalkit.render.plots import training_curves
 
 CLASS_ROWS = 2000  # on the page, shared among the new runs
-LOWER_IS_BETTER = ("log_loss", "brier", "ece", "mse", "rmse", "mae")
 
 
 def render(results: ComparisonResults, templates: Path | None) -> str:
@@ -50,7 +49,6 @@ def render(results: ComparisonResults, templates: Path | None) -> str:
         shown=lambda changed: _examples(changed, results.classes),
         change_text=change_text,
         signed=signed,
-        tone=_tone,
         reach=_reach,
     )
 
@@ -76,7 +74,7 @@ def _examples(rows: Iterable[ChangedRow], classes: tuple[str, ...]) -> tuple[lis
     examples, notes = [], []
     for row in rows:
         before = classes[int(row.base)] if classes else number(row.base)
-        before += "" if math.isnan(row.base_confidence) else f" {percent(row.base_confidence)}"
+        before += "" if math.isnan(row.base_confidence) else f" ({percent(row.base_confidence)})"
         notes.append(f"was {before}")
         examples.append(
             Example(
@@ -108,13 +106,6 @@ def _overlaid(results: ComparisonResults) -> list[Chart]:
                 lines[name] = blank[:start] + values + blank[stop:]
         start = stop
     return training_curves(Training(epochs, series, None))
-
-
-def _tone(change: Estimate, metric: str) -> str:
-    """Better or worse only where the interval leaves out 0. A change in bias is neither by itself."""
-    if metric == "bias" or not (change.low > 0 or change.high < 0):
-        return "unclear"
-    return "better" if (change.value < 0) == (metric in LOWER_IS_BETTER) else "worse"
 
 
 def _reach(changes: Iterable[Estimate]) -> float:

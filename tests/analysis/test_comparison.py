@@ -73,6 +73,15 @@ def test_classes_are_marked_only_after_correction():
     assert [c.outcome for c in one.classes] == ["better"] + ["unclear"] * 19
 
 
+def test_metrics_are_marked_by_their_own_direction_and_only_after_correction():
+    target, *logits = noisy_logits(600, 3, [1, 2])
+    marks = only(*(run_of(target, logits=scores) for scores in logits)).marks
+    assert [marks[name] for name in ("accuracy", "log_loss", "ece")] == ["better", "better", "unclear"]
+    one = only(*changed(15, 4))
+    assert one.metrics["macro_recall"].change.low > 0
+    assert (one.marks["accuracy"], one.marks["macro_recall"]) == ("better", "unclear")
+
+
 def test_row_order_class_order_and_id_type_make_no_difference():
     target, base, new = noisy_logits(400, 3, [1, 2])
     ids, order, columns = np.arange(400), np.random.default_rng(0).permutation(400), np.array([2, 0, 1])
@@ -114,7 +123,8 @@ def test_changes_agree_with_scikit_learn():
     assert math.isnan(one.metrics["ece"].change.low)
 
 
-def test_binary_auc_interval_is_delongs_with_ties():
+def test_binary_auc_interval_is_delongs_with_ties(monkeypatch):
+    monkeypatch.setattr("evalkit.analysis.differences.AUC_BLOCK", 128)
     target, *logits = noisy_logits(300, 2, [1, 1.5])
     scores = [np.round(z[:, 1] - z[:, 0]) for z in logits]
     wins = [(np.sign(z[target == 1, None] - z[target == 0]) + 1) / 2 for z in scores]

@@ -97,7 +97,7 @@ def test_nothing_is_invented_and_gaps_are_listed_once(results):
     text = card(results, card={"summary": "Sorts parts.", "license": None})
     assert list(yaml.safe_load(text.split("---\n")[1])) == ["model-index"]
     assert text.count("Not stated") == 1 and "Licence" not in text and "None" not in text
-    assert "authors, contact, license, intended use" in text and "summary" not in text
+    assert "authors, contact, license, intended_use" in text and "summary" not in text
     assert "Not stated" not in card(results, card=dict.fromkeys(QUESTIONS, "x"))
 
 
@@ -137,6 +137,14 @@ def test_values_of_many_valued_columns_stay_out(results):
         notes=("Row Secret has no label.",),
     )
     assert "Secret" not in text and "camera = night" in text and "| Site |" in text
+
+
+def test_numbered_clusters_are_summed_up_in_one_line(results):
+    (found,) = slices(("embedding cluster = 16", True)).found
+    clustered = replace(slices(), found=(replace(found, columns=("embedding cluster",)),))
+    finding = Finding("weak-slice", "The rows where embedding cluster = 16 are bad.", "slices")
+    text = card(results, slices=clustered, findings=[finding])
+    assert "cluster = 16" not in text and "It has 50 rows and an error rate of 40.0%" in text
 
 
 def test_recorded_facts_fill_themselves_in(results):
