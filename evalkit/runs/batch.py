@@ -46,7 +46,12 @@ class Problem:
             if task == "regression":
                 raise InputError("A regression has no classes, score_kind or threshold. Leave them out.")
             task = "classification"
-        return cls(Classes(classes), task, score_kind, None if threshold is None else float(threshold))
+        declared = Classes(classes)
+        if threshold is not None and declared.fixed and len(declared) != 2:
+            raise InputError(
+                f"threshold is for two classes, but classes has {len(declared):,}. Leave it out."
+            )
+        return cls(declared, task, score_kind, None if threshold is None else float(threshold))
 
     def outcome(self, predicted: np.ndarray, target: np.ndarray) -> tuple[Problem, Columns]:
         """The columns for the truth and the model's output."""
@@ -55,7 +60,7 @@ class Problem:
             return problem, _regression(predicted, target)
         one_column = predicted.size == target.size and target.ndim < 2 + (target.shape[-1:] == (1,))
         threshold = self.threshold
-        if threshold is None and one_column and predicted.dtype.kind == "f":
+        if threshold is None and one_column and predicted.dtype.kind == "f" and len(self.classes) in (0, 2):
             threshold = _THRESHOLDS.get(self.score_kind or "")
         # A run has no label maps, so two matrices can only be scores beside one-hot targets.
         one_hot = True if predicted.ndim == target.ndim == 2 and target.shape[1] > 1 else None

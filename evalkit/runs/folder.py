@@ -41,7 +41,7 @@ def open_folder(path: Path) -> Folder:
     statuses = layout.read_statuses(path)
     parts = layout.parts_in(path / layout.PREDICTIONS)
     gaps = _gaps(path, statuses) if statuses or parts else []
-    last = _last_passes(parts, settled=not gaps)
+    last, passes = _last_passes(parts, settled=not gaps)
     several = len({part.rank for part in last}) > 1
     return Folder(
         about=about,
@@ -50,7 +50,7 @@ def open_folder(path: Path) -> Folder:
         files=_files(path, parts, last, written=bool(statuses)),
         ranks=tuple(part.rank for part in last) if several else None,
         references=_read_references(path / layout.REFERENCES, settled=not gaps),
-        notes=(*gaps, *_pass_notes(last)),
+        notes=(*gaps, *passes),
         complete=not gaps,
         positions=bool(parts) and "classes" in about,
     )
@@ -140,32 +140,31 @@ def _lost_parts(path: Path, statuses: dict[int, Status]) -> list[str]:
     return [name for name in written if name not in sizes]
 
 
-def _last_passes(parts: dict[Part, Path], settled: bool) -> dict[Part, Path]:
-    """The parts of each split's last pass. Until the run is `settled`, a rank may be a pass behind."""
+def _last_passes(parts: dict[Part, Path], settled: bool) -> tuple[dict[Part, Path], list[str]]:
+    """The parts of each split's last pass, and notes on them. Until `settled`, a rank may be a pass behind."""
     reached: dict[str, dict[int, int]] = {}
     for part in parts:
         reached.setdefault(part.split, {})[part.rank] = part.turn
     last = {split: max(turns.values()) for split, turns in reached.items()}
+    notes = []
     for split, turns in reached.items():
         if last[split] - min(turns.values()) > (0 if settled else 1):
             counts = listing(f"{turn} on rank {rank}" for rank, turn in sorted(turns.items()))
-            raise InputError(
-                f"The ranks disagree on how many times the split {split!r} was logged: {counts}. "
-                "Call log_epoch on every rank, since it is what ends a pass."
+            fault = (
+                f"The split {split!r} cannot be used: the ranks disagree on how many passes it had ({counts}). "
+                "Call log_epoch on every rank, since that is what ends a pass."
             )
-    return {part: file for part, file in parts.items() if part.turn == last[part.split]}
-
-
-def _pass_notes(last: dict[Part, Path]) -> list[str]:
-    turns = {part.split: part.turn for part in last if part.turn > 1}
-    return [
-        f"The {split} split was logged in {turn} passes; only the last is used."
-        for split, turn in turns.items()
-    ]
+            if split == "test" or "test" not in reached:  # or else another split would stand in for it
+                raise InputError(fault)
+            notes.append(fault)
+            del last[split]
+        elif last[split] > 1:
+            notes.append(f"The {split} split was logged in {last[split]} passes; only the last is used.")
+    return {part: file for part, file in parts.items() if part.turn == last.get(part.split)}, notes
 
 
 def _read_references(folder: Path, settled: bool) -> tuple[Reference, ...]:
-    parts = _last_passes(layout.parts_in(folder), settled)
+    parts, _ = _last_passes(layout.parts_in(folder), settled)
     if not parts:
         return ()
     from evalkit.runs.references import read_reference

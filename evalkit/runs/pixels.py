@@ -85,7 +85,7 @@ def _layout_of(shape: tuple[int, ...]) -> str:
         if first in channels and last in channels:
             raise InputError(
                 f"Pictures of shape {shape[1:]} could have their channels first or last. "
-                "Pass layout='CHW' or layout='HWC' to RunWriter."
+                "Give the layout, 'CHW' or 'HWC', to RunWriter or in run.json."
             )
         if first in channels or last in channels:
             return "CHW" if first in channels else "HWC"

@@ -218,8 +218,12 @@ class RunWriter:
     def _about(self, facts: dict[str, Any]) -> bytes:
         problem = self._problem
         declared = (layout.FORMAT_VERSION, self._classes, problem.task, problem.score_kind, problem.threshold)
-        about = dict(zip(_DECLARED, declared, strict=True)) | facts
-        return layout.encode_json({name: value for name, value in about.items() if value is not None})
+        about = dict(zip(_DECLARED, declared, strict=True))
+        if problem.threshold is not None and self._classes is not None:
+            about["positive"] = str(self._classes[1])
+        return layout.encode_json(
+            {name: value for name, value in (about | facts).items() if value is not None}
+        )
 
     def _save_about(self, facts: dict[str, Any]) -> None:
         if self._team.rank == 0:
