@@ -7,9 +7,10 @@ PUBLISHED holds the published predictions. DATA holds the unpacked runs and Fash
 
 import argparse
 import os
-import time
+import timeit
 import warnings
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from sklearn.neural_network import MLPClassifier
 
 from evalkit.analysis.suspects import find_suspects
 
-DRAWS = 5  # of the random labels in the main trials
+DRAWS = 10  # of the random labels in the main trials
 RATES = (0.01, 0.05, 0.2, 0.4)
 LEARNERS = {
     "logistic regression": LogisticRegression(max_iter=100),
@@ -138,9 +139,8 @@ def timings() -> Iterator[list[str]]:
         logits[np.arange(n), true] += 4
         given, probs, seconds = flip(true, 0.05), softmax(4 * logits, axis=1), []
         for method in (evalkit, cleanlab):
-            start = time.perf_counter()
-            method(given, probs)
-            seconds.append(f"{time.perf_counter() - start:.3f}")
+            runs = timeit.repeat(partial(method, given, probs), number=1, repeat=5 if k < 100 else 2)
+            seconds.append(f"{min(runs):.3f}")
         yield [f"{n:,} × {k:,}", *seconds]
 
 

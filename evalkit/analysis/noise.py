@@ -18,7 +18,8 @@ LEAST_RATE = 0.003  # no real data set is spotless
 CLASS_PRIOR = 10  # flips that a class must show before its own rate counts as much as the overall one
 BIAS_PRIOR = 4  # the precision of the biases' prior
 SPREADS = (0.03, 0.1, 0.3, 1, 3, 10, 100)  # imaginary flips a destination; the last means "evenly"
-HIDDEN = 0.02  # the most that is allowed for flips among ambiguous examples, which the fit cannot see
+HIDDEN = 0.04  # the most that is allowed for flips among ambiguous examples, which the fit cannot see
+HUMAN = 0.15  # flips look like people's when this share more than by chance go to the runner-up
 
 
 class Noise:
@@ -35,19 +36,19 @@ class Noise:
         weight = (1 - place) ** 4
         self.weight = (weight * weight.sum() / (weight @ weight)).astype(np.float32)
         self._fit(place < ANCHORS)
+        self.hidden = 0.0
+        if k > 2:
+            self.hidden = self._hidden(sample.take(np.flatnonzero(sample.top != sample.classes[0])))
 
     def chance(self, rows: Candidates) -> np.ndarray:
-        """The probability that each given label is not the true class."""
+        """The probability that each given label is not the true class, where the classifier disagrees."""
         keys = self._keys(rows)
         pair = np.searchsorted(self.pairs, keys).clip(max=len(self.pairs) - 1)
         counts = np.where(self.pairs[pair] == keys, self.counts[pair], 0)
         place = np.searchsorted(self.sample.rows, rows.rows).clip(max=len(self.sample.rows) - 1)
         own = self.own[:, place] * (self.sample.rows[place] == rows.rows)
         likelihood = self._likelihood(rows.classes, counts, own)
-        # People err where the classifier hesitates too, which looks like the classifier's own error. So
-        # where flips favour certain classes, as people's do, more are assumed than were seen.
-        favouring = self.flips.mean() / (self.flips.mean() + self.spread)
-        likelihood[1] += min(2 * self.rate, HIDDEN) * favouring * (rows.top != rows.classes[0])
+        likelihood[1] += self.hidden
         joint = self._belief(*self._logits(rows)).astype(float) * likelihood
         return joint[1:].sum(axis=0) / joint.sum(axis=0)
 
@@ -67,6 +68,19 @@ class Noise:
             if step % 4 == 0:
                 self.spread = self._best_spread(counts)
             likelihood = self._likelihood(self.classes, counts, self.own)
+
+    def _hidden(self, disputed: Candidates) -> float:
+        """What to add to the chance of a flip from the predicted class to any one label.
+
+        People err where the classifier hesitates too, and the fit takes that for the classifier's own error.
+        The sign of it is that the flips that were found favour the runner-up. The allowance is shared among
+        the classes and the disagreements, so that a weak classifier does not multiply it.
+        """
+        chance, by_luck = self.chance(disputed), 1 / (self.k - 1)
+        second = disputed.logits[0] > disputed.logits[2]
+        favour = float(chance @ (second - by_luck) / (chance.sum() + 1)) / (1 - by_luck)
+        allowance = min(3 * self.rate, HIDDEN) * min(max(favour / HUMAN, 0), 1)
+        return allowance / max(self.k * len(chance) / len(self.sample.rows), 1)
 
     def _keys(self, rows: Candidates) -> np.ndarray:
         return rows.classes[1:].astype(np.int64) * self.k + rows.classes[0]

@@ -182,6 +182,6 @@ def test_beats_cleanlab_on_real_models(published, data_dir):
     votes = np.load(published / "cifar10h_votes.npy")[run["id"][test]].astype(float)
     voted = np.random.default_rng(0).multinomial(1, votes / votes.sum(axis=1, keepdims=True)).argmax(axis=1)
     scores += [f1(find_suspects(y, logits, "logits"), y != true) for y in (voted, flipped(true, 10, 0.05))]
-    gains = np.array(scores) - [0.767, 0.59, 0.70]
+    gains = np.array(scores) - [0.767, 0.62, 0.70]
     assert gains.min() > 0 and gains.mean() >= 0.08
     assert 0 < len(find_suspects(true, logits, "logits").rows) < 100
