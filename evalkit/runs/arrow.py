@@ -5,13 +5,13 @@ pandas, which costs a small report more than reading does.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -66,6 +66,13 @@ def to_numpy(column: Column, fill: Any = None) -> np.ndarray:
 
 def take(column: Column, rows: np.ndarray) -> Column:
     """The cells at these positions. A negative position gives null."""
+    if (
+        len(rows) > 1000
+        and rows[0] >= 0
+        and rows[-1] - rows[0] == len(rows) - 1
+        and (np.diff(rows) == 1).all()
+    ):
+        return column[rows[0] : rows[-1] + 1]  # a split is usually one stretch, which needs no copy
     missing = rows < 0
     return column.take(from_numpy(rows, missing if missing.any() else None))
 

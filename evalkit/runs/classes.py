@@ -164,27 +164,24 @@ def unpredicted(target: Labels, predicted: Labels, classes: Sequence[str] | None
 
 
 def spellings(
-    columns: Sequence[Labels], places: Sequence[Sequence[int]], classes: Sequence[str], prefer_labels: bool
-) -> tuple[list[str], list[str]]:
-    """The classes, spelled as the labels are if only headers name them, and a note on other spellings."""
+    columns: Sequence[Labels],
+    places: Sequence[Sequence[int]],
+    classes: Sequence[str],
+    notes: list[str],
+    prefer_labels: bool,
+) -> list[str]:
+    """The classes, spelled as the labels are if only headers name them. Other spellings go in `notes`."""
     used: dict[int, Counter[str]] = defaultdict(Counter)
     for labels, own in zip(columns, places, strict=True):
-        if any(
-            name != classes[i] and as_position(name) is None
-            for name, i in zip(labels.names, own, strict=True)
-        ):
-            for (name, count), place in zip(labels.counts().items(), own, strict=True):
+        for (name, count), place in zip(labels.counts().items(), own, strict=True):
+            if as_position(name) is None:
                 used[place][name] += count
     names = [
         used[i].most_common(1)[0][0] if prefer_labels and i in used else c for i, c in enumerate(classes)
     ]
-    others = [
-        f"{cells.quoted(n)} as {cells.quoted(names[i])}"
-        for i, own in used.items()
-        for n in own
-        if n != names[i]
-    ]
-    return names, [f"Read {listing(others)}."] * bool(others)
+    if others := [(name, names[i]) for i, own in used.items() for name in own if name != names[i]]:
+        notes.append(f"Read {listing(' as '.join(map(cells.quoted, pair)) for pair in others)}.")
+    return names
 
 
 def found_classes(columns: Sequence[Labels]) -> list[str]:

@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.csv
 
 from evalkit.errors import InputError
-from evalkit.runs import arrow, grid, limits
+from evalkit.runs import arrow, grid, headers, limits
 from evalkit.runs.cells import quoted
 from evalkit.runs.table import Table
 
 SEPARATORS = "\t;,| "  # in order of preference, when two fit equally well
 _HEAD_BYTES = 1 << 20
+_QUOTED = re.compile(rb'"[^"]*(""[^"]*)*" *')
 _MEASURED = re.compile(r"-?\d+\.\d{4,}(e[-+]?\d+)?|-?\d(\.\d+)?e-\d+")  # no label or id looks like this
 
 
@@ -35,7 +36,8 @@ def read_delimited(data: bytes, named: Sequence[str], bare: bool) -> Table:
     if separator == " ":
         aligned = re.sub(rb"(?m)^ +| +$", b"", data)
         return read_delimited(re.sub(rb"[ \t]+", b"\t", aligned), named, False)
-    return _table(data, lines, separator, named, csv.QUOTE_MINIMAL)
+    is_unquoted = separator == "\t" and _has_stray_quotes(data)
+    return _table(data, lines, separator, named, csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL)
 
 
 def _unfenced(data: bytes) -> bytes:
@@ -52,23 +54,31 @@ def _reader(lines: Sequence[str] | io.StringIO, separator: str, **dialect: objec
 
 def _separator(lines: Sequence[str], named: Sequence[str], bare: bool) -> str | None:
     """The separator that gives the best header, and then the most rows of one width. None: one column."""
-    merits = {}
+    merits: dict[str, tuple[int, int]] = {}
     for separator in SEPARATORS:
         stripped = [line.strip() for line in lines] if separator == " " else lines
         rows = [row for row in _reader(stripped, separator) if grid.filled(row)]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        if not widths:
-            continue
-        alike = max(widths.values())
-        roles = max(grid.role_count(row, named) for row in rows if len(row) > 1)
+        alike = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+        roles = max((grid.role_count(row, named) for row in rows if len(row) > 1), default=0)
         if separator == " ":
-            numeric = all(grid.is_number(cell) for row in rows[1:] for cell in row["." in row[0] :])
-            fits = not merits and alike == len(rows) > 1 and (roles > 1 or numeric)
+            fits = not merits and alike == len(rows) > 1 and (roles > 1 or _are_spaced_values(rows))
         else:
-            fits = roles > 1 or (alike == len(rows) if bare else 2 * alike > len(rows))
+            fits = roles > 1 or (alike == len(rows) > 0 if bare else 2 * alike > len(rows))
         if fits:
             merits[separator] = (min(roles, 2), alike)
     return max(merits, key=lambda separator: merits[separator], default=None)
+
+
+def _are_spaced_values(rows: Sequence[grid.Row]) -> bool:
+    """Whether spaces part numbers, or an id from its label, rather than the words of a label."""
+    firsts = {row[0] for row in rows}
+    if (
+        len(firsts) == len(rows) >= 10
+        and len(rows[0]) == 2
+        and all(re.search(r"\d", cell) for cell in firsts)
+    ):
+        return True
+    return all(grid.is_number(cell) for row in rows[1:] for cell in row["." in row[0] :])
 
 
 def _one_column(data: bytes, head: Sequence[str], named: Sequence[str], bare: bool) -> Table:
@@ -76,21 +86,27 @@ def _one_column(data: bytes, head: Sequence[str], named: Sequence[str], bare: bo
     values = [line.strip() for line in data.decode().rstrip().split("\n")]
     if b'"' in data:
         values = [v[1:-1].replace('""', '"') if len(v) > 1 and v[0] == v[-1] == '"' else v for v in values]
-    first, rest = values[0], values[1:]
     if not any(values):
         raise InputError("it is empty. Save the predictions again.")
-    recurs = first in rest
-    is_header = bool(first) and not grid.is_number(first)
-    is_header &= (grid.role_count([first], named) > 0 and not (recurs and first.lower() == "true")) or (
-        not recurs and any(rest) and all(grid.is_number(value) for value in rest[: grid.HEAD] if value)
-    )
-    if not (is_header or bare or recurs or not first or grid.is_number(first)):
+    start = int(_is_lone_header(values[0], values[1:], named, bare))
+    column = arrow.chunked(arrow.from_strings([value or None for value in values[start:]]))
+    return grid.tidy(values[:start] or None, [column], [[line] for line in head], start)
+
+
+def _is_lone_header(first: str, rest: list[str], named: Sequence[str], bare: bool) -> bool:
+    if not first or grid.is_number(first):
+        return False
+    is_role = headers.claim(first).role in ("target", "predicted", "scores") and first.lower() != "true"
+    if first in named or is_role or first in rest:
+        return first in named or is_role
+    if any(rest) and all(grid.is_number(value) for value in rest[: grid.HEAD] if value):
+        return True
+    if not bare:
         raise InputError(
-            f"its first line, {quoted(first)}, could be a header or a label. "
-            "Make the first line a header that reads: label"
+            f"its first line, {quoted(first)}, could be a header or a label. If it is the header, name it "
+            "with --target or --predicted; if not, add a first line that reads: label"
         )
-    column = arrow.chunked(arrow.from_strings([value or None for value in values[is_header:]]))
-    return grid.tidy([first] if is_header else None, [column], [[line] for line in head], is_header)
+    return False
 
 
 def _table(data: bytes, lines: Sequence[str], separator: str, named: Sequence[str], quoting: int) -> Table:
@@ -104,12 +120,10 @@ def _table(data: bytes, lines: Sequence[str], separator: str, named: Sequence[st
     limits.hold(width, limits.COLUMNS, "columns", "Save the scores in a Parquet or NPZ file.")
     if names and len(names) == width - 1 and any(row[-1].strip() for row in body):
         names = ["", *names]  # R leaves the column of row names out of the header
-    text = data[len("".join(lines[:skipped]).encode()) :]
-    if quoting != csv.QUOTE_NONE and _has_stray_quotes(text, separator, width):
-        return _table(data, lines, separator, named, csv.QUOTE_NONE)
-    columns = _parse_quickly(text, separator, width, body, quoting)
+    data = data[len("".join(lines[:skipped]).encode()) :]
+    columns = _parse_quickly(data, separator, width, body, quoting)
     if columns is None:
-        columns = grid.columns_of(list(_parse_slowly(text, separator, width, skipped, quoting)), width)
+        columns = grid.columns_of(list(_parse_slowly(data, separator, width, skipped, quoting)), width)
     table = grid.tidy(names and names[:width], columns, head, start)
     if table.marks == ".," and separator != ";" and not any("," in cell for row in body for cell in row):
         table.marks = "."
@@ -117,29 +131,24 @@ def _table(data: bytes, lines: Sequence[str], separator: str, named: Sequence[st
 
 
 def _width(names: list[str] | None, body: Sequence[grid.Row], separator: str) -> int:
-    if not body:
-        return len(names or [])
-    usual = Counter(map(len, body)).most_common(1)[0][0]
-    if names is None or (not any(names[usual:]) and usual <= len(names)):
-        return usual
-    has_row_names = (
-        separator != "," and usual == len(names) + 1 and len({row[0] for row in body}) == len(body)
-    )
-    return (
-        usual
-        if usual > len(names) and (has_row_names or not any(any(r[len(names) :]) for r in body))
-        else len(names)
-    )
+    """That of the header, unless the rows agree on another for a harmless reason."""
+    usual = Counter(map(len, body)).most_common(1)[0][0] if body else len(names or ())
+    if names is None or usual <= len(names):
+        return len(names) if names and any(names[usual:]) else usual
+    has_row_names = separator != "," and usual == len(names) + 1 and len({r[0] for r in body}) == len(body)
+    is_padded = not any(grid.filled(row[len(names) :]) for row in body)
+    return usual if has_row_names or is_padded else len(names)
 
 
-def _has_stray_quotes(text: bytes, separator: str, width: int) -> bool:
-    """Whether every line is a whole row, though a quote that starts a cell is not closed on its line."""
-    if b'"' not in text:
+def _has_stray_quotes(data: bytes) -> bool:
+    """Tab-separated text is often written without quoting: each line is a row, and quotes are just text."""
+    if b'"' not in data:
         return False
-    if text.count(separator.encode()) != (text.rstrip(b"\n").count(b"\n") + 1) * (width - 1):
+    lines = data.strip(b"\n").split(b"\n")
+    if len({line.count(b"\t") for line in lines}) > 1:
         return False
-    mark = re.escape(separator.encode())
-    return bool(re.search(rb'(?m)(?:^|%b)"[^"\n]*$|(?:^|%b)"[^"\n%b]*"[^"\n%b]' % ((mark,) * 4), text))
+    cells = (cell for line in lines if b'"' in line for cell in line.split(b"\t") if cell.startswith(b'"'))
+    return not all(_QUOTED.fullmatch(cell) for cell in cells)
 
 
 def _parse_quickly(

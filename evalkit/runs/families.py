@@ -1,5 +1,6 @@
 """Scores saved as one column a class: prob_cat, prob_dog; or cat, dog."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -10,7 +11,7 @@ import numpy as np
 from evalkit.errors import InputError, listing
 from evalkit.runs import headers
 from evalkit.runs.classes import places_by_name
-from evalkit.runs.labels import as_position, labels_of, spelling
+from evalkit.runs.labels import labels_of, spelling
 from evalkit.runs.options import ReadOptions
 from evalkit.runs.table import Table, distinct
 
@@ -72,81 +73,62 @@ def find_family(
 
 
 def _prefixed(table: Table, kind: str, group: dict[str, str], known: list[str]) -> Family | None:
-    places = dict(zip(group, places_by_name([spelling(c) for c in group.values()], known), strict=True))
-    is_label = {name for name, place in places.items() if place is not None}
-    columns = [name for name, c in group.items() if name in is_label or not headers.is_summary(c)]
-    columns = [name for name in columns if _could_be_scores(table, name)]
+    """The columns that share a word for their kind, if they are one model's scores for these labels."""
+    is_label = set(_named_for(group, known))
+    columns = [name for name, own in group.items() if name in is_label or not headers.is_summary(own)]
+    columns = list(filter(table.may_hold_numbers, columns))
     if len(columns) < 2:
         return None
     family = _family(columns, [group[name] for name in columns])
-    if kind != "p" and any(headers.says(kind, word) for word in ("PROB", "LOGIT", "SCORE", "CONF")):
-        is_numbered = all(as_position(name) is not None for name in family.classes or ())
-        if (
-            2 * len(is_label) >= min(len(columns), len(known)) > 0
-            or is_numbered
-            or headers.says(kind, "LOGIT")
-        ):
-            return family
-    elif not any(map(table.holds_fractions, columns[:20])):
-        return None  # pred_1 and pred_2 hold labels
-    elif is_label >= set(columns) and (kind == "p" or len(columns) >= len(known) > 2):
+    if headers.says(kind, "LOGIT"):
         return family
+    if any(headers.says(kind, word) for word in ("PROB", "SCORE", "CONF")):
+        from_zero = set(family.classes or ()) == set(map(str, range(len(columns))))
+        fits = (
+            from_zero or len(is_label) >= len(known) or (len(is_label) > 1 and 2 * len(is_label) > len(known))
+        )
+    else:  # pred_1 and pred_2 may hold labels
+        fits = len(is_label) >= max(len(known), 2) and any(map(table.holds_fractions, columns[:20]))
     # prob_lr and prob_svm are two models, unless they behave as one model's probabilities.
-    return family if sums_to_one(table, columns) or (len(is_label) >= max(len(known), 2)) else None
+    return family if fits or _sums_to_one(table, columns) else None
 
 
-def _could_be_scores(table: Table, name: str) -> bool:
-    """A column of numbers, or one that has lost them, which is better named than overlooked."""
-    if table.holds_numbers(name):
-        return True
-    return table.axes(name) == 1 and table.sample(name).null_count == len(table.sample(name))
+def _named_for(names: dict[str, str], known: list[str]) -> list[str]:
+    """The columns whose class, their value in `names`, is among the `known` labels."""
+    places = places_by_name([spelling(name) for name in names.values()], known)
+    return [column for column, place in zip(names, places, strict=True) if place is not None]
 
 
 def _class_named(table: Table, free: list[str], known: list[str]) -> Family | None:
-    places = places_by_name([spelling(name) for name in free], known)
-    named = [
-        name
-        for name, place in zip(free, places, strict=True)
-        if place is not None and _could_be_scores(table, name)
-    ]
-    if len(named) > 1 and sums_to_one(table, named, 1e-4):
-        return _family(named, named)
+    named = list(filter(table.may_hold_numbers, _named_for({name: name for name in free}, known)))
+    others = [name for name in _roleless(free, set(named)) if table.holds_numbers(name)]
     # A class that is never the truth has a column too.
-    chosen = set(named)
-    others = [name for name in free if name not in chosen and not headers.claim(name).role]
-    others = [name for name in others if not headers.is_outcome(name) and not headers.is_feature(name)]
-    others = [name for name in others if table.holds_numbers(name)]
-    is_numbered = bool(named) and all(name.isdigit() for name in named)
-    extra = {name for name in others if (name.isdigit() if is_numbered else _is_unit_fraction(table, name))}
-    columns = [name for name in free if name in chosen or name in extra]
-    if len(columns) > 1 and (is_numbered or sums_to_one(table, columns)):
-        return _family(columns, columns)
+    is_numbered = bool(named) and all(map(str.isdigit, named))
+    extra = list(filter(str.isdigit if is_numbered else table.holds_probabilities, others))
+    columns = list(filter({*named, *extra}.__contains__, free))
+    if len(named) > 1 and (not extra or (not is_numbered and _sums_to_one(table, named, 1e-4))):
+        columns, extra = named, []
+    elif len(columns) > 1 and (is_numbered or _sums_to_one(table, columns)):
+        is_headless = all(re.fullmatch(r"column \d+", name) for name in columns)
+        return Family(tuple(columns), None) if is_headless else _family(columns, columns)
     if len(named) < 2 or 2 * len(named) < len(known):
         return None
-    if not sums_to_one(table, named):
-        rivals = (
-            extra
-            if all(_is_unit_fraction(table, n) for n in named[:20])
-            else filter(table.holds_fractions, others)
+    if not all(map(table.holds_probabilities, named[:20])):
+        extra = list(filter(table.holds_fractions, others))
+    if extra and not _sums_to_one(table, named):
+        raise InputError(
+            f"{listing(named)} look like the scores, and {listing(extra)} could be further classes. "
+            "List the score columns with --scores a,b,c."
         )
-        if rivals := sorted(rivals):
-            raise InputError(
-                f"{listing(named)} look like the scores, and {listing(rivals)} could be further classes. "
-                "List the score columns with --scores a,b,c."
-            )
     return _family(named, named)
 
 
-def _is_unit_fraction(table: Table, name: str) -> bool:
-    values = table.sample_numbers(name)
-    return (
-        values is not None
-        and 0 <= values.min() <= values.max() <= 1
-        and (table.holds_fractions(name) or not values.any())
-    )
+def _roleless(names: list[str], taken: set[str]) -> list[str]:
+    free = (name for name in names if name not in taken and not headers.claim(name).role)
+    return [name for name in free if not headers.is_outcome(name) and not headers.is_feature(name)]
 
 
-def sums_to_one(table: Table, columns: Sequence[str], slack: float = 0.02) -> bool:
+def _sums_to_one(table: Table, columns: Sequence[str], slack: float = 0.02) -> bool:
     """Whether the first rows sum to 1, or all to 100."""
     samples = [table.sample_numbers(name) for name in columns]
     whole = [values for values in samples if values is not None]

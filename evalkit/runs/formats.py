@@ -102,7 +102,7 @@ def _readable(kind: str, *faults: type[BaseException]) -> Iterator[None]:
         raise InputError("there is no such file or folder. Check the path.") from error
     except (PermissionError, IsADirectoryError) as error:
         raise InputError(f"it cannot be opened ({error.strerror}). Give a file that you may read.") from error
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, *faults) as error:
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile) + faults as error:  # noqa: RUF005
         raise InputError(f"it is cut short, damaged or not {kind}. Save or copy it again.") from error
 
 

@@ -27,14 +27,16 @@ def is_number(cell: str) -> bool:
 
 
 def filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def role_count(row: Row, named: Sequence[str]) -> int:
     """How many roles these cells would play as a header. `named` holds the columns that flags name."""
     wanted = set(map(loose, named))
     cells = [cell.strip() for cell in (*row[:100], *row[100:][-100:]) if 0 < len(cell.strip()) < 80]
-    return len({loose(cell) if loose(cell) in wanted else headers.claim(cell).role for cell in cells} - {""})
+    flagged = wanted.intersection(map(loose, cells)) if wanted else set()
+    worded = [cell for cell in cells if not cell[0].isdigit() and not (flagged and loose(cell) in flagged)]
+    return len(flagged) + len({headers.claim(cell).role for cell in worded} - {""})
 
 
 def find_header(head: Sequence[Row], named: Sequence[str]) -> tuple[int, list[str] | None]:
@@ -67,13 +69,17 @@ def _is_data(first: Row, below: Sequence[Row], roles: int) -> bool:
     ]
     if any(cell and column and not is_number(cell) and all(map(is_number, column)) for cell, column in pairs):
         return False
-    if all(cell.isdigit() and not all(map(str.isdigit, column)) for cell, column in pairs):
+    numbered = [
+        (cell, column) for cell, column in pairs if cell.isdigit() and not all(map(str.isdigit, column))
+    ]
+    if len(numbered) > 1 and len({cell for cell, _ in numbered}) == len(numbered) >= len(pairs) - 2:
         return False  # scores under the classes' numbers
-    if any(is_number(cell) and not cell.isdigit() for cell, _ in pairs):
+    if any(
+        is_number(cell) and (not roles or not cell.isdigit()) and all(map(is_number, column))
+        for cell, column in pairs
+    ):
         return True
-    if all(is_number(cell) for cell, _ in pairs):
-        return True
-    return any(cell in column for cell, column in pairs if not (roles and is_number(cell)))
+    return any(cell in column for cell, column in pairs if not is_number(cell))
 
 
 def columns_of(rows: Sequence[Row], width: int) -> list[pa.ChunkedArray]:
@@ -169,7 +175,8 @@ def _header_rows(names: list[str], columns: Sequence[pa.ChunkedArray]) -> list[i
 
 def _leave_out_margins(columns: Sequence[pa.ChunkedArray], keep: np.ndarray) -> list[str]:
     """Unmark in `keep` a row of units below the header, and rows of totals at the end."""
-    rows, notes = np.flatnonzero(keep), []
+    rows = np.flatnonzero(keep)
+    notes: list[str] = []
     if len(rows) < 2:
         return notes
     first = _cells(columns, rows[0])

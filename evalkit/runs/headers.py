@@ -11,6 +11,7 @@ _WORDS = {
     "PRED": "(?:preds?|predicted|predictions?|predict|ypred|yhat|y hat|guess|guessed|forecast)",
     "MODEL": "(?:model|outputs?|estimated?|fitted|inferred|assigned|top|top 1)",
     "LABEL": "(?:labels?|class|classes|category|cls|lbl|y)",
+    "CLASS": "(?:labels?|class|classes|category|cls|lbl)",
     "FORM": "(?: (?:idx|ids?|index|indices|names?|values?|num|number|code|text|str|int|enc|encoded|final))*",
     "SPLIT": "(?:test|val|valid|eval|dev|all|final)",
     "PROB": "(?:probs?|probas?|probability|probabilities|softmax|posteriors?|p)",
@@ -39,7 +40,7 @@ RULES = (
     # Names that only restate the outcome.
     ("", 8, "(.* )?(errors?|loss|diff|residuals?|time|rank|count|std|lower|upper|entropy|margin|ok)( .*)?"),
     ("", 8, "(.* )?(annotator|human|rater|interval|threshold) (.* )?{CONF}|{CONF} (interval|threshold).*"),
-    ("", 8, "(.* )?(correct|match|wrong)|is .*|p ?values?|(top|pred) ?([2-9]|k).*"),
+    ("", 8, "(.* )?(correct|match|wrong)|is .*|p ?values?|(.* )?top ([2-9]|99|k)( .*)?"),
     ("", 8, "(.* )?{TRUE} (.* )?({PROB}|{SCORE}|{CONF}|{LOGIT})|({PROB}|{SCORE}|{CONF}) (of )?{TRUE}.*"),
     ("target", 1, "({LABEL} )?{TRUE}( {LABEL})?{FORM}|({SPLIT} )?labels?{FORM}|y {SPLIT}"),
     ("target", 1, "{REAL} {LABEL}{FORM}|{LABEL} {REAL}|observed|obs|expected|reference"),
@@ -93,13 +94,14 @@ class Claim(NamedTuple):
     rank: int
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 18)
 def words(name: str) -> str:
     """A name as lower-case words: ``"predLabel_ID2"`` is ``"pred label id 2"``."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", normalize("NFKC", name[:200]))
     return " ".join(re.findall(r"[^\W\d_]+|\d+", spaced)).lower()
 
 
+@lru_cache(maxsize=1 << 18)
 def claim(name: str) -> Claim:
     """The role that a column of this name would play."""
     return _claim(re.sub(r"\d{2,}", "99", words(name))) if words(name) or not name.strip() else Claim("", 9)
@@ -134,6 +136,11 @@ def says(name: str, word: str) -> bool:
 def is_outcome(name: str) -> bool:
     """Whether a name, such as loss or correct, only restates how the model did."""
     return claim(name) == ("", 8)
+
+
+def is_only_truth(name: str) -> bool:
+    """Whether a name, unlike label or target, could not head a file of predictions."""
+    return words(name) not in ("target", "expected") and (says(name, "TRUE") or says(name, "REAL"))
 
 
 def is_feature(name: str) -> bool:

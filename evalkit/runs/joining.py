@@ -23,8 +23,8 @@ def joined(name: str, columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
     try:
         return pa.chunked_array([chunk for column in columns for chunk in column.cast(kind).chunks], kind)
     except pa.ArrowException as error:
-        kinds = sorted({str(column.type) for column in columns})
-        raise InputError(f"the parts disagree on the type of {name}: {listing(kinds)}.") from error
+        found = sorted({str(column.type) for column in columns})
+        raise InputError(f"the parts disagree on the type of {name}: {listing(found)}.") from error
 
 
 def concatenate(tables: Sequence[Table], files: Sequence[Path]) -> Table:

@@ -1,7 +1,7 @@
 """A column of labels as its distinct names and a code a row, with one spelling for each label."""
 
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from unicodedata import normalize
@@ -65,7 +65,9 @@ class Labels:
     codes: np.ndarray  # int32 places in `names`; -1 for a row without a label
 
     def renamed(self, renames: Mapping[str, str | None]) -> "Labels":
-        """With other names for some labels, which may merge. None or "" takes a label away."""
+        """With other names for some labels, which may merge. None takes a label away."""
+        if not renames:
+            return self
         return _merged(self.column, [renames.get(name, name) for name in self.names], self.codes)
 
     def positions(self, places: Sequence[int]) -> np.ndarray:
@@ -136,35 +138,36 @@ def refuse_label_sets(labels: Labels, others: Sequence[str]) -> None:
     sets = [name for name, own in pieces.items() if len(set(own)) > 1 and known.issuperset(own)]
     if sets and 5 * len(sets) >= len(labels.names) and (len(sets) > 1 or re.search("[;|,]", sets[0])):
         raise InputError(
-            f"column {labels.column} joins several labels in one cell, as in {listing(map(cells.quoted, sets), most=3)}; "
+            f"column {labels.column} joins several labels in one cell, as in {cells.quoted(sets[0])}; "
             f"{MULTI_LABEL}. If each is one class, list the classes with --classes."
         )
 
 
 def respellings(target: Labels, predicted: Labels | None) -> list[str]:
-    """Notes on labels that seem to be stray spellings of another. They stay separate classes."""
-    true, guessed = target.counts(), predicted.counts() if predicted else {}
-    groups = defaultdict(list)
-    for name in true | guessed:
-        groups[folded(name)].append((true.get(name, 0) + guessed.get(name, 0), name))
+    """A note on labels that seem to be stray spellings of another. They stay separate classes."""
+    totals = Counter(target.counts()) + Counter(predicted.counts() if predicted else {})
+    true, guessed = set(target.names), set(predicted.names if predicted else target.names)
+    usual: dict[str, str] = {}
     strays = []
-    for (most, usual), *others in (sorted(group, reverse=True) for group in groups.values()):
-        for count, name in others:
-            is_rare = count == 1 or 5 * count <= most
-            if (
-                predicted
-                and not is_rare
-                and (name in true, name in guessed) == (usual not in true, usual not in guessed)
-            ):
-                raise InputError(
-                    f"{target.column} and {predicted.column} spell a label differently: {cells.quoted(name)} "
-                    f"and {cells.quoted(usual)}. List the classes with --classes to make them one, or two."
-                )
-            if is_rare or (predicted and (name not in true or name not in guessed)):
-                strays.append(f"{cells.quoted(name)} ({counted(count, 'time')}) beside {cells.quoted(usual)}")
-    return [
-        f"Some labels look like stray spellings, and count as classes of their own: {listing(strays)}."
-    ] * bool(strays)
+    for name, count in totals.most_common():
+        first = usual.setdefault(folded(name), name)
+        is_rare = count == 1 or 5 * count <= totals[first]
+        if name == first or (not is_rare and name in true and name in guessed):
+            continue
+        pair = {name, first}
+        if (
+            not is_rare
+            and predicted
+            and len(pair & true) == len(pair & guessed) == 1
+            and not pair & true & guessed
+        ):
+            raise InputError(
+                f"{target.column} and {predicted.column} spell a label differently: {cells.quoted(name)} "
+                f"and {cells.quoted(first)}. List the classes with --classes to make them one, or two."
+            )
+        strays.append(f"{cells.quoted(name)} ({counted(count, 'time')}) beside {cells.quoted(first)}")
+    note = f"Some labels look like stray spellings, and count as classes of their own: {listing(strays)}."
+    return [note] if strays else []
 
 
 def legend_of(numbers: Labels, names: Labels) -> dict[str, str] | None:
@@ -193,7 +196,7 @@ def hot_labels(table: Table, columns: Sequence[str], classes: Sequence[str] | No
     if (bad := np.flatnonzero(places == -2)).size:
         raise InputError(
             f"expected a single 1 among zeros in {listing(columns)}, but not so in {data_rows(bad)}. "
-            f"Soft targets have no one true class, and {MULTI_LABEL}. Give one label a row."
+            f"Soft targets and top-k lists have no one class, and {MULTI_LABEL}. Give one label a row."
         )
     if classes is None:
         return arrow.chunked(arrow.from_numpy(places, places < 0))

@@ -42,7 +42,9 @@ def _opened(path: str) -> Iterator[pq.ParquetFile]:
     try:
         status = file.stat()
         footer = _footer(path, (status.st_size, status.st_mtime_ns))
-        with pq.ParquetFile(path, metadata=footer, buffer_size=1 << 18, pre_buffer=False) as opened:
+        with pq.ParquetFile(
+            path, metadata=footer, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
+        ) as opened:
             yield opened
     except (pa.ArrowException, OSError, UnicodeError) as error:
         reason = getattr(error, "errno", None) and f"cannot be read ({error.__class__.__name__})"
@@ -129,7 +131,10 @@ class RowGroup:
         return self.rows
 
     def pieces(self) -> Iterator[np.ndarray]:
-        step = max(CELLS // self.width, 1)
+        # Each column of a batch has a fixed cost, which long batches spread.
+        step = max(
+            CELLS // self.width, min(4096, 16 * CELLS // self.width) if len(self.columns) > 1 else 1, 1
+        )
         is_huge = len(self.columns) > 64 and self.rows * self.width > SIDE_BY_SIDE
         done = 0
         with _opened(self.path) as file:
@@ -138,8 +143,6 @@ class RowGroup:
             if is_huge:
                 yield from self._spilled(file, step)
                 return
-            # Each column of a batch has a fixed cost, which long batches spread.
-            step = max(step, 4096) if len(self.columns) > 1 else step
             for batch in file.iter_batches(step, [self.group], list(self.columns), use_threads=False):
                 yield self._values(batch, self.start + done)
                 done += len(batch)
@@ -158,16 +161,20 @@ class RowGroup:
     def _spilled(self, file: pq.ParquetFile, step: int) -> Iterator[np.ndarray]:
         """Unpack one column at a time into a temporary file, and read that back by rows."""
         size = np.dtype(self.dtype).itemsize
-        step = max(step, 4096)
+        first = (
+            next(file.iter_batches(SAMPLE, [self.group], [name], False)).column(0) for name in self.columns
+        )
+        head = np.stack([cells.numbers(column).astype(self.dtype) for column in first], axis=1)
+        yield head  # often all that is wanted
         with _scratch(self.rows * self.width * size) as scratch:
             for name in self.columns:
                 column = file.read_row_group(self.group, [name], use_threads=False).column(0)
                 scratch.write(cells.numbers(column).astype(self.dtype, copy=False).data)
-            for start in range(0, self.rows, step):
+            for start in range(len(head), self.rows, step):
                 columns = np.empty((self.width, min(step, self.rows - start)), self.dtype)
                 for i, row in enumerate(columns):
                     scratch.seek((i * self.rows + start) * size)
-                    scratch.readinto(row)
+                    scratch.readinto(row.data)
                 yield np.ascontiguousarray(columns.T)
 
 
@@ -217,7 +224,8 @@ class ParquetTable(Table):
         sources = tuple(self._sources(tuple(names), width, dtype.str))
         if len(self) * width * dtype.itemsize > IN_MEMORY:
             return Matrix(sources, width)
-        return Matrix.of(_gathered(sources, np.empty((len(self), width), dtype)))
+        copy = Matrix.of(_gathered(sources, np.empty((len(self), width), dtype)))
+        return Matrix(copy.sources, width, stored=Matrix(sources, width))
 
     def _sources(self, names: tuple[str, ...], width: int, dtype: str) -> Iterator[Source]:
         start = 0

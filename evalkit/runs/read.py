@@ -55,7 +55,8 @@ def read_run(source: Any, options: ReadOptions = _DEFAULTS) -> Run:
     declared = _declared_classes(table, origin, options)
     with blamed(origin.file):
         options = _with_run_facts(options, origin.folder)
-        roles = assign(table, options, "format_version" in origin.folder.about, joined)
+        is_run = isinstance(source, Mapping) or bool(origin.folder.files)
+        roles = assign(table, options, is_run, joined)
         if not origin.file:
             _refuse_mixed_types(table, roles)
         return _run(table, origin, roles, options, declared)
@@ -96,7 +97,9 @@ def _open_path(path: Path, options: ReadOptions) -> tuple[Table, Origin]:
 
 def _with_run_facts(options: ReadOptions, folder: Folder) -> ReadOptions:
     """What run.json declares, unless a flag says otherwise."""
-    facts = {key: folder.about.get(key) for key in ("task", "score_kind", "threshold", "positive")}
+    facts: dict[str, Any] = {
+        key: folder.about.get(key) for key in ("task", "score_kind", "threshold", "positive")
+    }
     facts["labels"] = "positions" if folder.positions and options.truth is None else None
     try:
         return replace(options, **{key: fact for key, fact in facts.items() if getattr(options, key) is None})

@@ -1,6 +1,7 @@
 """One split's rows: each example once, and only those that have a label."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -39,23 +40,13 @@ class Reading:
         rows = self._rows(name, places, column)
         missing = _is_missing(rows.target)
         if missing.all():
-            raise InputError(
-                f"no row of the split {name!r} has a label. Choose another with --split."
-                if name
-                else f"no row has a value in {self.roles.target}."
+            where = (
+                f"of the split {name!r} has a label. Choose another with --split" if name else "has a value"
             )
+            raise InputError(f"in {self.roles.target}, no row {where}.")
         if missing.any():
-            absent = np.flatnonzero(missing)
-            named = (
-                data_rows(_within(places, absent))
-                if rows.ids is None
-                else f"ids {ids.shown(arrow.take(rows.ids, absent))}"
-            )
-            notes.append(
-                f"Left out {counted(len(absent), 'row')} without a label, of {len(rows):,}: {named}."
-            )
-            rows = rows.subset(np.flatnonzero(~missing))
-            places = _within(places, np.flatnonzero(~missing))
+            notes.append(_unlabelled_note(rows, places, np.flatnonzero(missing)))
+            rows, places = rows.subset(np.flatnonzero(~missing)), _within(places, np.flatnonzero(~missing))
         return Split(self._checked(rows, places), column, notes)
 
     def _last_pass(self, places: np.ndarray | None, notes: list[str]) -> np.ndarray | None:
@@ -64,8 +55,7 @@ class Reading:
             return places
         epochs = cells.numbers(_taken(self.context.metadata[name], places))
         keys = next((_taken(column, places) for column in self.context.ids.values()), None)
-        target = self.outputs.target if places is None else self.outputs.target[places]
-        last = splits.last_pass(epochs, target, keys)
+        last = splits.last_pass(epochs, _taken(self.outputs.target, places), keys)
         if last is None:
             return places
         notes.append(f"The same rows come in several epochs; only the last, {epochs[last[0]]:g}, is used.")
@@ -108,26 +98,28 @@ class Reading:
         if places is not None and self.table.covered:
             parts = np.unique(np.cumsum(self.table.parts).searchsorted(places, side="right"))
 
-        def has(*names: str | None) -> bool:
-            """Whether any part of this split has the column: splits need not log the same things."""
+        def own(values: Any, *names: str | None) -> Any:
+            """The split's share of a column; None if no part of it has one, as splits may log different things."""
+            having = self.table.covered.get(names[0] or "") if names else None
             return (
-                not names or names[0] not in self.table.covered or self.table.covered[names[0]][parts].any()
+                None
+                if values is None or (having is not None and not having[parts].any())
+                else _taken(values, places)
             )
 
-        rows = Rows(
+        metadata = {name: own(values, name) for name, values in context.metadata.items() if name != column}
+        return Rows(
             split,
-            outputs.target,
-            outputs.predicted if has(roles.predicted or roles.score) else None,
-            outputs.confidence if has(roles.confidence) else None,
-            outputs.scores if has(*outputs.score_columns) else None,
-            None if column is None else context.ids[column],
-            context.pictures if has(*context.columns.get("pictures", ())) else None,
-            context.text if has(*context.columns.get("text", ())) else None,
-            context.embeddings if has(*context.columns.get("embeddings", ())) else None,
-            {name: values for name, values in context.metadata.items() if name != column and has(name)},
+            own(outputs.target),
+            own(outputs.predicted, roles.predicted or roles.score),
+            own(outputs.confidence, roles.confidence),
+            own(outputs.scores, *outputs.score_columns),
+            None if column is None else ids.filled(own(context.ids[column])),
+            own(context.pictures, *context.columns.get("pictures", ())),
+            own(context.text, *context.columns.get("text", ())),
+            own(context.embeddings, *context.columns.get("embeddings", ())),
+            {name: values for name, values in metadata.items() if values is not None},
         )
-        rows = rows if places is None else rows.subset(places)
-        return replace(rows, positions=None, ids=None if rows.ids is None else ids.filled(rows.ids))
 
     def _checked(self, rows: Rows, places: np.ndarray | None) -> Rows:
         """Leaving out a labelled row that has no prediction would flatter the model, so that is an error."""
@@ -145,12 +137,25 @@ class Reading:
         return rows
 
 
+def _unlabelled_note(rows: Rows, places: np.ndarray | None, absent: np.ndarray) -> str:
+    which = (
+        data_rows(_within(places, absent))
+        if rows.ids is None
+        else f"ids {ids.shown(arrow.take(rows.ids, absent))}"
+    )
+    return f"Left out {counted(len(absent), 'row')} without a label, of {len(rows):,}: {which}."
+
+
 def _is_missing(values: np.ndarray) -> np.ndarray:
     return np.isnan(values) if values.dtype.kind == "f" else values < 0
 
 
-def _taken(column: pa.ChunkedArray, places: np.ndarray | None) -> pa.ChunkedArray:
-    return column if places is None else arrow.take(column, places)
+def _taken(values: Any, places: np.ndarray | None) -> Any:
+    if places is None:
+        return values
+    if isinstance(values, pa.ChunkedArray):
+        return arrow.take(values, places)
+    return values[places] if isinstance(values, np.ndarray) else values.subset(places)
 
 
 def _within(places: np.ndarray | None, rows: np.ndarray) -> np.ndarray:

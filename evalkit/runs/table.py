@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 from unicodedata import normalize
@@ -68,18 +69,11 @@ class Table:
 
     def drop(self, wanted: Sequence[str]) -> list[str]:
         """Leave out the columns with these names or patterns. Gives the names that matched none."""
-        unmatched = []
-        for pattern in wanted:
-            found = [n for n in (*self.columns, *self.unread) if n == pattern]
-            found = found or [
-                n
-                for n in (*self.columns, *self.unread)
-                if (loose(n) == loose(pattern) and "*" not in pattern) or fnmatchcase(n, pattern)
-            ]
-            unmatched += [pattern] * (not found)
-            for name in found:
-                self.columns.pop(name, None)
-        return unmatched
+        names = [*self.columns, *self.unread]
+        found = {pattern: _matching(names, pattern) for pattern in wanted}
+        for name in chain.from_iterable(found.values()):
+            self.columns.pop(name, None)
+        return [pattern for pattern in found if not found[pattern]]
 
     def axes(self, name: str) -> int:
         """1 for a value a row, 2 for a list of numbers a row, and more for arrays such as pictures."""
@@ -95,9 +89,33 @@ class Table:
             arrow.is_number(column.type) or self.sample_numbers(name) is not None
         )
 
+    def may_hold_numbers(self, name: str) -> bool:
+        """Also a column that has lost its numbers, which is better named in an error than overlooked."""
+        return self.holds_numbers(name) or 0 < len(self.sample(name)) == self.sample(name).null_count
+
     def holds_fractions(self, name: str) -> bool:
         values = self.sample_numbers(name)
         return values is not None and is_fractional(values)
+
+    def holds_probabilities(self, name: str) -> bool:
+        """Whether the first values lie in 0..1 and, unless all are 0, are not just flags."""
+        values = self.sample_numbers(name)
+        if values is None or values.min() < 0 or values.max() > 1:
+            return False
+        return is_fractional(values) or not values.any()
+
+    def holds_flags(self, name: str) -> bool:
+        values = self.sample_numbers(name)
+        return values is not None and bool(np.isin(values, (0, 1)).all())
+
+    def holds_integer_lists(self, name: str) -> bool:
+        """For a column with two axes."""
+        column = self.columns[name]
+        if isinstance(column, np.ndarray):
+            return column.dtype.kind in "biu"
+        if arrow.is_list(column.type):
+            return not pa.types.is_floating(column.type.value_type)
+        return not arrow.matches(self.sample(name), r"[.]|\de|inf").any()
 
     def sample(self, name: str) -> pa.ChunkedArray:
         column = self.columns[name]
@@ -107,10 +125,12 @@ class Table:
 
     def sample_numbers(self, name: str) -> np.ndarray | None:
         """The first values, other than missing ones, if they are mostly numbers."""
-        sample = self.sample(name)
+        sample = _single(self.sample(name))
+        if arrow.is_text(sample.type) and not arrow.matches(sample, r"\pN").any():
+            return None
         for part in (sample, sample[: len(sample) // 2], sample[len(sample) // 2 :]):
             try:
-                values = cells.numbers(_single(part), (self.marks or ".")[0]) if len(part) else np.empty(0)
+                values = cells.numbers(part, (self.marks or ".")[0]) if len(part) else np.empty(0)
             except cells.CellError:
                 continue
             if len(values := values[~np.isnan(values)]):
@@ -131,15 +151,7 @@ class Table:
     def matrix(self, names: Sequence[str]) -> Matrix:
         """The numbers in one column of lists, or in one column a class."""
         if len(names) > 1:
-            values = None
-            for i, name in enumerate(names):
-                column = self.numbers(name)
-                if values is None:
-                    values = np.empty((len(names), len(self)), column.dtype)
-                values = values.astype(np.promote_types(values.dtype, column.dtype), copy=False)
-                values[i] = column
-            assert values is not None
-            return Matrix.of(np.ascontiguousarray(values.T))
+            return Matrix.of(self._side_by_side(names))
         values = self.columns[names[0]]
         if not isinstance(values, np.ndarray):
             with located(names[0]):
@@ -152,6 +164,16 @@ class Table:
         is_usual = values.dtype.kind == "f" and values.dtype.isnative and values.itemsize <= 8
         return Matrix.of(np.ascontiguousarray(values, None if is_usual else np.float64))
 
+    def _side_by_side(self, names: Sequence[str]) -> np.ndarray:
+        kinds = {getattr(self.columns[name], "type", None) for name in names}
+        dtype = (
+            {pa.float16(): np.float16, pa.float32(): np.float32}.get(kinds.pop()) if len(kinds) == 1 else None
+        )
+        values = np.empty((len(self), len(names)), dtype or np.float64)
+        for i in range(0, len(names), 32):  # a strip at a time, to transpose in the cache
+            values[:, i : i + 32] = np.array([self.numbers(name) for name in names[i : i + 32]]).T
+        return values
+
     def pictures(self, name: str, base: Path, **normalisation: object) -> "Pictures | None":
         """The pictures in a column; None if its values are not pictures."""
         from evalkit.runs import pictures
@@ -160,6 +182,14 @@ class Table:
         if isinstance(column, np.ndarray):
             return pictures.from_array(column, **normalisation) if column.ndim > 2 else None  # type: ignore[arg-type]
         return pictures.from_column(self.column(name), base)
+
+
+def _matching(names: list[str], pattern: str) -> list[str]:
+    if pattern in names:
+        return [pattern]
+    if "*" in pattern:
+        return [name for name in names if fnmatchcase(name.lower(), pattern.lower())]
+    return [name for name in names if loose(name) == loose(pattern)]
 
 
 def is_fractional(values: np.ndarray) -> bool:
@@ -201,7 +231,7 @@ def data_rows(rows: Sequence[int] | np.ndarray) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def loose(name: str) -> str:

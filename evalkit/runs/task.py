@@ -22,8 +22,12 @@ def decide_task(table: Table, roles: Roles, options: ReadOptions, has_classes: b
     target = _values(table, roles.target, lenient=is_declared)
     predicted = None if roles.predicted is None else _values(table, roles.predicted, is_declared)
     if target is not None and is_fractional(target):
-        if is_declared or (predicted is not None and _share_few_values(target, predicted, roles)):
+        if is_declared:
             return "classification"
+        if predicted is not None:
+            _refuse_few_values(target, predicted, roles)
+        elif roles.score is not None and headers.claim(roles.score).rank > 1:
+            roles.score = None  # credit_score is no prediction
         return _regression(table, roles)
     if predicted is not None and is_fractional(predicted):
         return _beside_fractions(table, roles, target, predicted, is_declared)
@@ -58,14 +62,16 @@ def _regression(table: Table, roles: Roles) -> Task:
     return "regression"
 
 
-def _share_few_values(target: np.ndarray, predicted: np.ndarray, roles: Roles) -> bool:
+def _refuse_few_values(target: np.ndarray, predicted: np.ndarray, roles: Roles) -> None:
+    """Ratings such as 1.5 and 2.5 that often agree exactly are not plainly measurements."""
+    if len(target) < 4 or np.mean(target == predicted) < 0.3:
+        return
     levels = np.unique(np.concatenate([target, predicted]))
-    if len(levels) <= min(50, len(target)) and np.mean(target == predicted) >= 0.3 and len(target) > 3:
+    if len(levels) <= min(50, len(target) - 1):
         raise InputError(
             f"{roles.target} and {roles.predicted} share {len(levels)} values, some of them fractions, so "
             f"they could be classes or measurements. {_ASK}"
         )
-    return False
 
 
 def _beside_fractions(
@@ -104,15 +110,8 @@ def _refuse_measurements(target: np.ndarray, predicted: np.ndarray, roles: Roles
     pairs = np.stack([target[::step], predicted[::step]]).astype(np.float64)
     true, guessed = pairs[:, np.isfinite(pairs).all(axis=0)]
     levels = len(np.unique(true))
-    if (
-        len(true) < 3
-        or np.mean(true == guessed) >= 0.5
-        or (
-            headers.says(roles.target, "LABEL")
-            and levels <= len(true) / 2
-            and "y" not in headers.words(roles.target).split()
-        )
-    ):
+    is_called_class = headers.says(roles.target, "CLASS") and levels <= len(true) / 2
+    if len(true) < 3 or np.mean(true == guessed) >= 0.5 or is_called_class:
         return
     with np.errstate(all="ignore"):
         is_close = np.corrcoef(true, guessed)[0, 1] > 0.6

@@ -95,10 +95,7 @@ def _label(
     if options.target is None and not claimants(truth, "target") and rest:
         if len(rest) == 1:
             options = replace(options, target=rest[0])
-        elif all(
-            (values := truth.sample_numbers(name)) is not None and np.isin(values, (0, 1)).all()
-            for name in rest
-        ):
+        elif all(map(truth.holds_flags, rest)):
             truth.columns["one-hot columns"] = labels.hot_labels(truth, rest, rest)
             return "one-hot columns", {}, {*rest, "one-hot columns"}
     roles = truth_column(truth, options)
