@@ -1,6 +1,7 @@
 """Turn the pictures and paths that a user logs into a part's `image` column."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from itertools import accumulate
 from pathlib import Path
@@ -15,9 +16,10 @@ from evalkit.metrics.arrays import to_numpy
 from evalkit.runs import codec
 from evalkit.runs.arrow import from_strings
 from evalkit.runs.batch import check_length
+from evalkit.runs.pictures import THREADS
 from evalkit.runs.pixels import Range, Style, extent, shown_range
 
-_VALUES = 1 << 19  # converted at a time, so that the floats stay in the processor's cache
+_VALUES = 1 << 18  # converted at a time, so that the floats stay in the processor's cache
 
 
 class Album:
@@ -68,7 +70,11 @@ class Album:
             encoded = _stored(group)
             return [pa.nulls(1, pa.binary()) if encoded is None else _binary(encoded, [len(encoded)])]
         step = max(_VALUES // group[0].size, 1)
-        return [_files(self.style.to_bytes(group[i : i + step], shown)) for i in range(0, len(group), step)]
+        pieces = [group[start : start + step] for start in range(0, len(group), step)]
+        if max(group.shape[1:3]) <= codec.TINY:
+            return [_raw(self.style.to_bytes(piece, shown)) for piece in pieces]
+        with ThreadPoolExecutor(THREADS) as threads:
+            return list(threads.map(lambda piece: _thumbnails(self.style.to_bytes(piece, shown)), pieces))
 
     def _paths(self, paths: Any, n: int) -> pa.Array:
         paths = [paths] if isinstance(paths, str | os.PathLike) else list(np.ravel(to_numpy(paths)))
@@ -106,11 +112,12 @@ def _stored(image: Image.Image | bytes | None) -> bytes | None:
         return None
 
 
-def _files(pixels: np.ndarray) -> pa.Array:
-    """An encoded picture for each of (n, H, W, 1 or 3). Tiny ones need no work a picture."""
-    if max(pixels.shape[1:3]) <= codec.TINY:
-        packed = codec.pack(pixels)
-        return _binary(packed, np.full(len(packed), packed.shape[1]))
+def _raw(pixels: np.ndarray) -> pa.Array:
+    files = codec.pack(pixels)
+    return _binary(files, np.full(len(files), files.shape[1]))
+
+
+def _thumbnails(pixels: np.ndarray) -> pa.Array:
     files = [codec.stored(codec.as_image(picture)) for picture in pixels]
     return _binary(b"".join(files), [len(file) for file in files])
 

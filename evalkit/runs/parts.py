@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from evalkit.errors import InputError, listing
 from evalkit.files import atomic
 from evalkit.runs import layout
+from evalkit.runs.arrow import chunked, from_strings
 from evalkit.runs.batch import Columns
 from evalkit.runs.layout import Part
 from evalkit.runs.pixels import Range
@@ -78,12 +79,12 @@ class Parts:
         if not current.held:
             return
         columns = {name: self._joined(name, current.held) for name in current.names}
-        table = pa.table({"split": pa.repeat(split, len(columns["target"])), **columns})
+        table = pa.table({"split": pa.repeat(from_strings([split])[0], len(columns["target"])), **columns})
         if current.shown:
             table = table.replace_schema_metadata({layout.PIXEL_RANGE: json.dumps(current.shown)})
         part = Part(split, current.turn, self.rank, self._serial)
         self._save(part, table)
-        # In one statement: were Ctrl-C to come before it, the next flush would write the same file again.
+        # Together, so that after Ctrl-C the next flush either writes the same file again or nothing.
         current.held, current.size, self._serial = [], 0, self._serial + 1
 
     def _joined(self, name: str, held: list[Columns]) -> pa.ChunkedArray:
@@ -91,20 +92,20 @@ class Parts:
         columns = [
             batch[name] if batch[name].type == kind else batch[name].cast(kind, safe=False) for batch in held
         ]
-        chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
+        chunks = [chunk for column in columns for chunk in chunked(column).chunks]
         joined = pa.chunked_array(chunks, kind)
         return joined.combine_chunks() if len(joined) < 16 * len(chunks) else joined
 
     def _save(self, part: Part, table: pa.Table) -> None:
         self.folder.mkdir(exist_ok=True)
         flat = [column.name for column in table.schema if not pa.types.is_nested(column.type)]
-        text = [name for name in flat if name != "id" and not pa.types.is_floating(table[name].type)]
+        repetitive = [name for name in flat if name != "id" and not pa.types.is_floating(table[name].type)]
         with atomic(self.folder / part.name) as scratch, scratch.open("wb") as file:
             pq.write_table(
                 table,
                 file,
                 row_group_size=max(GROUP_BYTES * len(table) // max(table.nbytes, 1), 1),
-                use_dictionary=text,
+                use_dictionary=repetitive,
                 write_statistics=flat,
                 write_page_checksum=True,
             )

@@ -93,14 +93,14 @@ def _layout_of(shape: tuple[int, ...]) -> str:
 
 
 def _scaled(array: np.ndarray, gain: Any, offset: Any) -> np.ndarray:
-    """Works a channel at a time, since NumPy is slow along an axis of three."""
-    result = np.empty(array.shape, np.uint8)
-    gains, offsets = (np.broadcast_to(np.float32(line), array.shape[3]) for line in (gain, offset + 0.5))
+    """Works a channel at a time, as NumPy is slow along an axis of three, and in one buffer for all three."""
+    result, values = np.empty(array.shape, np.uint8), np.empty(array.shape[:3], np.float32)
+    gains, offsets = (np.full(array.shape[3], line, np.float32) for line in (gain, offset + 0.5))
     with np.errstate(invalid="ignore", over="ignore"):
         for channel in range(array.shape[3]):
-            values = np.multiply(array[..., channel], gains[channel], dtype=np.float32)
+            np.multiply(array[..., channel], gains[channel], out=values, dtype=np.float32)
             values += offsets[channel]
-            result[..., channel] = np.clip(values, 0, 255, out=values)
+            result[..., channel] = values.clip(0, 255, out=values)
     return result
 
 

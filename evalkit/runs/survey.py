@@ -116,17 +116,13 @@ def _colours(pixels: np.ndarray) -> np.ndarray:
 
 
 def _tones(grey: np.ndarray) -> np.ndarray:
+    """Brightness, contrast and sharpness: (3, n). Each picture is one long row, along which NumPy is fast."""
     n, height, width = grey.shape
     flat = grey.reshape(n, -1)
     mean = flat.mean(1)
-    steps = _squares(grey[:, 1:] - grey[:, :-1]) + _squares(grey[:, :, 1:] - grey[:, :, :-1])
-    pairs = max((height - 1) * width + height * (width - 1), 1)
+    deviations, down, across = flat - mean[:, None], flat[:, width:] - flat[:, :-width], np.diff(flat)
+    across[:, width - 1 :: width] = 0  # from the end of one line to the start of the next
+    steps = (np.vecdot(down, down) + np.vecdot(across, across)) / max(2 * height * width - height - width, 1)
     return (
-        np.array([mean, np.sqrt(_squares(flat - mean[:, None]) / flat.shape[1]), np.sqrt(steps / pairs)])
-        / 255
+        np.array([mean, np.sqrt(np.vecdot(deviations, deviations) / (height * width)), np.sqrt(steps)]) / 255
     )
-
-
-def _squares(values: np.ndarray) -> np.ndarray:
-    rows = values.reshape(len(values), -1)
-    return np.vecdot(rows, rows)

@@ -139,3 +139,13 @@ def test_a_damaged_status_is_named_and_does_not_block_overwriting(tmp_path):
     two.log([1], [1])
     two.close()
     assert len(read_run(tmp_path).rows) == 1
+
+
+def test_writing_loads_neither_pandas_nor_torch(tmp_path):
+    script = """
+run.log([0], [1], ids=["a"], images=np.zeros((1, 8, 8)), paths=["a.png"], metadata={"camera": "day"})
+run.close()
+assert not {"pandas", "torch"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", OPENING + script, tmp_path], check=True)
+    assert read_run(tmp_path).complete
