@@ -8,6 +8,7 @@ import argparse
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import eye_array
 
 from evalkit.metrics import rates
 from evalkit.metrics.counts import Cells
@@ -57,6 +58,7 @@ TARGETS = (Case(2000, 0.9), Case(360, 0.98), Case(100, 0.98), Case(500, 0.9, imb
 HARDER = (
     Case(500, 0.95, imbalance=50, rare_recall=0.5),
     Case(2000, 0.95, imbalance=50, rare_recall=0.5, balancing_weights=True),
+    Case(200, 0.9, imbalance=50),
     Case(50, 0.7, k=3),
     Case(200, 0.9, k=2),
     Case(1000, 0.99, k=2, imbalance=100, rare_recall=0.8),
@@ -71,7 +73,8 @@ def bootstrap_f1(cells: Cells, rng: np.random.Generator) -> np.ndarray:
     weight = cells.squared / cells.count
     rows = np.rint(cells.count / weight)
     draws = rng.multinomial(int(rows.sum()), rows / rows.sum(), RESAMPLES) * weight
-    margins = np.moveaxis([cells.margins_of(draw) for draw in draws], 1, 0)
+    as_true, as_predicted = (eye_array(cells.k, format="csr")[axis] for axis in (cells.true, cells.predicted))
+    margins = (draws * (cells.true == cells.predicted)) @ as_true, draws @ as_true, draws @ as_predicted
     return np.quantile(rates.averages(*margins)["macro_f1"], [0.025, 0.975])
 
 

@@ -54,8 +54,9 @@ def hold(
     predicted: Tensor, target: Any, weight: Any, classes: Classes, rules: Rules
 ) -> tuple[Classes, Held] | None:
     """Reduce a batch, reading none of its values. None if that cannot be done, and the host must take it."""
+    top: Tensor | None
     if weight is None and _is_usual(predicted, target, classes, rules):
-        top, best = (predicted.detach() if predicted.requires_grad else predicted).max(1)
+        top, best = _winners(predicted.detach() if predicted.requires_grad else predicted, None)
         return classes, Held(target.clone(), best, top, None, None, None)
     target = _target_beside(predicted, target, classes)
     if target is None or not predicted.numel() or predicted.is_complex() or predicted.layout != torch.strided:

@@ -113,6 +113,7 @@ def overall(cells: Cells, ignored: int | None = None) -> dict[str, Estimate]:
         if name in ("mcc", "kappa"):
             estimates[name] = _beyond_chance(values[name], variance, size, chance)
         else:
+            bias = _clear_bias(bias, variance, np.count_nonzero(support + predicted))
             estimates[name] = _share(values[name], variance, bias, min(size, most.get(name, size)))
     right = cells.true == cells.predicted
     low, high = _proportion(values["accuracy"], cells.n, cells.squared[right].sum(), cells.squared.sum())
@@ -144,11 +145,15 @@ def _trials(share: ArrayLike, variance: ArrayLike, most: ArrayLike) -> np.ndarra
     return np.where(fewer, ratio(spread, np.asarray(variance)), most)
 
 
+def _clear_bias(bias: float, variance: float, classes: Any) -> float:
+    """The part of an estimated bias that stands clear of its noise, which falls as classes are averaged."""
+    noise = 1.5 * math.sqrt(max(variance, 0) / classes)
+    return math.copysign(max(abs(bias) - noise, 0), bias)
+
+
 def _share(value: float, variance: float, bias: float, most: float) -> Estimate:
     """Wilson's interval, stretched to hold the one around the value with its bias taken off."""
-    # The first half of a standard error of bias costs little coverage, and its estimate is mostly noise.
-    excess = max(abs(bias) - math.sqrt(max(variance, 0)) / 2, 0)
-    centres = np.clip([value, value - math.copysign(excess, bias)], 0, 1)
+    centres = np.clip([value, value - bias], 0, 1)
     low, high = wilson(centres, _trials(value, variance, most))
     return Estimate(value, float(low.min()), float(high.max()))
 
