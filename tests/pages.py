@@ -55,9 +55,12 @@ def numbered_pictures(n):
     return pictures
 
 
+def pixels(uri):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2]))).convert("RGB"), int)
+
+
 def number_in(uri):
-    picture = Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2])))
-    return picture.convert("RGB").getpixel((0, 0))[0]
+    return int(pixels(uri)[0, 0, 0])
 
 
 def arrays(counts, classes):

@@ -21,10 +21,10 @@ REVIEW_CLASSES = 5_000  # offered as the right label; beyond this, only those th
 
 
 def weakest(results: Results) -> list[tuple[int, ClassResult]]:
-    """Positions and results of up to `CLASS_ROWS` classes, lowest F1 first and unused ones last."""
-    f1 = np.array([result.metrics["f1"].value for result in results.per_class])
+    """Positions and results of up to `CLASS_ROWS` classes, lowest recall first, as findings rank them."""
+    recall = np.array([result.metrics["recall"].value for result in results.per_class])
     support = np.array([result.support for result in results.per_class])
-    order = np.lexsort((-support, f1, support == 0))[:CLASS_ROWS]
+    order = np.lexsort((-support, recall))[:CLASS_ROWS]  # a class without rows has NaN, which sorts last
     return [(position, results.per_class[position]) for position in order.tolist()]
 
 
@@ -54,10 +54,10 @@ def samples(results: Results, position: int) -> list[Example]:
 
 
 def suggestions(results: Results) -> list[str]:
-    """A caption for each of the suspects that the gallery holds."""
+    """The suggested label of each suspect that the gallery holds."""
     suspects = results.suspects
     leading = suspects.suggested[: len(suspects.examples)].tolist() if suspects else []
-    return [f"Suggested: {results.classes[position]}" for position in leading]
+    return [results.classes[position] for position in leading]
 
 
 def score_metrics(results: Results) -> list[str]:

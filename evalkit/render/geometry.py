@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 WIDTH, HEIGHT = 440, 290
 _TOP, _RIGHT, _BOTTOM = 16, 18, 44
 _CHARACTER = 7  # about the width of a digit in a tick label
+_STEADY = 5  # rows; a line through dots with fewer would zigzag with their noise
 _COLOURS = 6  # as many as the stylesheet defines
 
 
@@ -32,6 +33,7 @@ class Line:
     high: Sequence[float] = ()
     style: str = "line"  # or "dots"; "faint" and "guide" are grey lines that take no colour
     notes: Sequence[str] = ()  # a tooltip for each dot
+    rows: Sequence[int] = ()  # behind each dot: more make it larger, and too few leave it off the line
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Series:
     path: str
     band: str
     whiskers: str
-    dots: tuple[tuple[float, float, str], ...]
+    dots: tuple[tuple[float, float, float, str], ...]  # place, radius and tooltip
 
 
 @dataclass(frozen=True)
@@ -136,9 +138,13 @@ def _series(line: Line, css: str, x: Scale, y: Scale) -> Series:
     at, low, high = spans[:, ~np.isnan(spans).any(axis=0)]
     if line.style == "dots" or len(kept) == 1:
         notes = [line.notes[i] if line.notes else "" for i in kept]
-        dots = tuple(zip(across.tolist(), up.tolist(), notes, strict=True))
+        radius, joined = np.full(len(kept), 3.2), np.full(len(kept), True)
+        if line.rows:
+            rows = np.array(line.rows)[kept]
+            radius, joined = np.round(1.6 + 3.4 * (rows / rows.max()) ** 0.3, 1), rows >= _STEADY
+        dots = tuple(zip(across.tolist(), up.tolist(), radius.tolist(), notes, strict=True))
         whiskers = "".join(map("M{:g} {:g}V{:g}".format, at, low, high))
-        return Series(line.label, css, _path(across, up), "", whiskers, dots)
+        return Series(line.label, css, _path(across[joined], up[joined]), "", whiskers, dots)
     band = _path(np.concatenate([at, at[::-1]]), np.concatenate([low, high[::-1]]))
     return Series(line.label, css, _path(across, up), band, "", ())
 

@@ -36,7 +36,9 @@ class Grid:
     @property
     def upright(self) -> bool:
         """Whether the labels are short enough to head a column without being turned."""
-        return max(map(len, self.labels)) <= (2 if self.dense else 12 if len(self.labels) <= 3 else 4)
+        if len(self.labels) <= 5 and None not in self.positions:  # wide squares, so a label can wrap
+            return all(len(label) <= 30 and max(map(len, label.split(" "))) <= 12 for label in self.labels)
+        return max(map(len, self.labels)) <= (2 if self.dense else 4)
 
 
 def confusion_grid(counts: ArrayLike, classes: Sequence[str], shown: Sequence[int] | None = None) -> Grid:
@@ -103,7 +105,7 @@ def _count(count: int, short: bool) -> str:
 
 def _share(share: float, short: bool) -> str:
     """A percentage without its sign, which never rounds some to none, or most to all."""
-    digits = 0 if short else 1
+    digits = 0 if short and share >= 0.0995 else 1
     least = math.pow(10, -digits)
     if 0 < share * 100 < least:
         return f"<{least:g}"

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from evalkit.analysis.phrases import counted
 from evalkit.analysis.results import (
     Balance,
     Bin,
@@ -169,10 +170,11 @@ def reliability(calibration: Calibration) -> Chart:
 
 def _bins(label: str, bins: Sequence[Bin]) -> Line:
     notes = [
-        f"{b.n:,} rows: {words.percent(b.confidence)} confident, {words.percent(b.accuracy.value)} right"
+        f"{counted(b.n, 'row')}: {words.percent(b.confidence)} confident, {words.percent(b.accuracy.value)} right"
         for b in bins
     ]
-    return replace(_estimates(label, [b.confidence for b in bins], [b.accuracy for b in bins]), notes=notes)
+    line = _estimates(label, [b.confidence for b in bins], [b.accuracy for b in bins])
+    return replace(line, notes=notes, rows=[b.n for b in bins])
 
 
 def _estimates(label: str, x: Sequence[float], y: Sequence[Estimate], style: str = "dots") -> Line:

@@ -21,11 +21,15 @@ function selection() {
   return { title, keys, total, classes: [truth, guess].filter(Boolean) };
 }
 
-function sorted({ keys, ranked }) {
-  if (!known(page.orders, state.sort) && ranked) return keys;
-  const order = known(page.orders, state.sort) ? page.orders[state.sort] : Object.values(page.orders)[0];
-  const wanted = new Set(keys);
-  return order?.filter((key) => wanted.has(key)) ?? keys;
+// Until the reader picks an order, a selection that comes ranked keeps its own.
+function order({ ranked }) {
+  if (known(page.orders, state.sort)) return state.sort;
+  return ranked ? "" : Object.keys(page.orders)[0];
+}
+
+function sorted(chosen) {
+  const wanted = new Set(chosen.keys);
+  return page.orders[order(chosen)]?.filter((key) => wanted.has(key)) ?? chosen.keys;
 }
 
 // An id typed in full comes before those that only contain it.
@@ -105,7 +109,7 @@ watch(() => {
   byId("gallery-note").textContent = heldNote(chosen);
   byId("gallery-correct").replaceChildren(...(chosen.classes ?? []).flatMap(correctExamples));
   byId("gallery-search").value = state.q ?? "";
-  byId("gallery-sort").value = known(page.orders, state.sort) ? state.sort : Object.keys(page.orders)[0];
+  byId("gallery-sort").value = order(chosen);
   byId("gallery-body").scrollTop = 0;
   markLinks();
 });
@@ -117,8 +121,10 @@ function select({ true: truth, predicted, set }) {
 onClick(SELECTORS, (link, event) => {
   event.preventDefault();
   select(link.dataset);
-  const beside = link.closest(".explorer") && getComputedStyle(byId("gallery")).position === "sticky";
-  if (!beside) goTo("gallery");
+  const choices = link.closest(".choices")?.getBoundingClientRect();
+  const panel = byId("gallery").getBoundingClientRect();
+  const inView = choices && panel.left >= choices.right && panel.top >= 0;
+  if (!inView) goTo("gallery");
 });
 
 byId("gallery-clear").addEventListener("click", () => {

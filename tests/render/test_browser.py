@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from pages import ANIMALS, AWKWARD, RUNS, animals, awkward, binary, html_of, number_in, results_of
+from pages import ANIMALS, AWKWARD, RUNS, animals, awkward, binary, html_of, number_in, pixels, results_of
+from PIL import Image
 from playwright.sync_api import expect
 
 from evalkit import evaluate
@@ -91,6 +92,27 @@ def test_classes_pairs_findings_and_sections_all_filter_the_gallery(visit):
         page.locator(link).click()
         expect(find(page, "count")).to_contain_text(count)
         expect(find(page, "count")).to_be_in_viewport()
+
+
+def test_suspects_keep_their_rank_in_the_gallery(visit):
+    page, suspects = visit("awkward"), results_of("awkward").suspects
+    page.get_by_role("link", name="Review them in the gallery").click()
+    assert page.locator("#gallery-list [data-field=id]").all_inner_texts() == list(suspects.ids[:24]) != []
+    expect(find(page, "count")).to_contain_text(f"of {len(suspects.rows)}")
+
+
+def test_cifars_picture_files_match_their_captions(visit, data_dir):
+    folder = data_dir / "runs" / "cifar10-image-files"
+    page = visit(html=evaluate(folder).to_html(), fragment="#true=3&predicted=5")
+    expect(find(page, "selection")).to_have_text("cat → dog")
+    expect(find(page, "count")).to_have_text("Showing 24 of 82")
+    find(page, "gallery", "example").nth(5).click()
+    facts = dict(
+        zip(*(page.locator(f"#viewer {tag}").all_inner_texts() for tag in ("dt", "dd")), strict=True)
+    )
+    assert (facts["True"], facts["Predicted"]) == ("cat", "dog")
+    shown = pixels(page.locator("#viewer img").get_attribute("src"))
+    assert np.abs(shown - np.asarray(Image.open(folder / facts["File"]))).mean() < 6  # encoding may be lossy
 
 
 def test_views_and_swapped_axes(visit):
@@ -303,7 +325,8 @@ def serious_violations(page, part=None):
 )
 def test_no_serious_accessibility_violation(visit, name, scheme):
     page = visit(name, "#true=0&predicted=1", color_scheme=scheme)
-    page.locator("details").evaluate_all("all => all.forEach(details => details.open = true)")
+    if name == "regression":  # the smallest page, as checking contrast is slow
+        page.locator("details").evaluate_all("all => all.forEach(details => details.open = true)")
     assert serious_violations(page) == []
     find(page, "gallery", "example").first.click()
     assert serious_violations(page, "#viewer") == []

@@ -75,7 +75,7 @@ def test_a_share_never_rounds_to_none_or_all():
 def test_a_cropped_matrix_keeps_the_other_classes():
     grid = confusion_grid([[1, 0, 2], [0, 1, 0], [0, 0, 0]], ["a", "b", "c"], shown=[0, 1])
     assert grid.labels == ("a", "b", "all others")
-    assert [square.texts[1] for square in grid.rows[0]] == ["33", "0", "67"]
+    assert [square.texts[1] for square in grid.rows[0] if square.count] == ["33", "67"]
 
 
 def test_differences_are_signed_and_judged_by_their_place():

@@ -34,7 +34,7 @@ def test_every_link_resolves_and_nothing_points_outside(name):
 def test_the_numbers_are_in_the_markup():
     page = Page(html_of("animals"))
     assert "81.7% Accuracy 75.9% to 86.4%" in page["metric-accuracy"]  # 170 of 208
-    assert "38 of 208 are wrong" in page["baseline"]
+    assert "38 of the 208 are wrong" in page["baseline"]
     assert "49.0%" in page["baseline"]
     assert "ant → bee 30 29.4%" in page["pairs"]
     assert re.search(r"ant 102 92\.1% .{14} 68\.6%", page["class-table"])
@@ -83,7 +83,7 @@ def test_doubts_about_the_run_are_stated_and_only_then():
     changes = {"complete": False, "on_training_rows": True, "corrections": corrections}
     page = Page(render_page(replace(results, notes=("3 repeats count once.",), roles="y is true", **changes)))
     assert all(name in page for name in doubts)
-    assert "3 repeats count once. y is true" in page["notes"]
+    assert "3 repeats count once. Columns used — y is true" in page["notes"]
     assert "Accuracy 83.0% 74.0% to 89.0% 85.0%" in page["corrections"]
 
 
@@ -97,7 +97,7 @@ def test_what_did_not_run_is_listed_and_has_no_section():
 def test_many_classes_get_groups_with_an_other_row_in_place_of_the_matrix():
     html = html_of("many")
     page = Page(html)
-    assert page["weakest"].split("taken for ")[1].startswith("class 1 ")
+    assert page["weakest"].split("taken for ")[1].startswith("class 0 ")
     assert "class 0, class 1, class 2 18 mistakes among them" in page["group"]
     groups = html.count('data-test="group"')
     assert html.count('data-test="matrix"') == groups == html.count(">all others<") / 2
@@ -172,6 +172,16 @@ def test_size_is_bounded_at_very_many_classes_and_the_cap_is_stated():
     html = noisy(100_000, 100_000).to_html()
     assert len(html) < 2_000_000
     assert "weakest 1,000 of 100,000 classes" in Page(html)["class-cap"]
+
+
+def test_a_thousand_classes_with_photographs_stay_within_ten_megabytes():
+    random = np.random.default_rng(0)
+    target, predicted = random.integers(1000, size=(2, 1500))
+    predicted[:400] = target[:400]
+    # Noise compresses worse than any photograph.
+    images = random.integers(256, size=(1500, 128, 128, 3), dtype=np.uint8)
+    html = evaluate(target=target, predicted=predicted, images=images, classes=1000).to_html()
+    assert 1_000_000 < len(html.encode()) < 10_000_000
 
 
 def test_cifar_holds_every_mistake_within_three_megabytes(data_dir):
