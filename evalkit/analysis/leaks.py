@@ -34,6 +34,7 @@ class Leaks:
     conflicts: int  # reported rows that have a duplicate under another label
     shared_examples: tuple[Duplicate, ...]
     conflict_examples: tuple[Duplicate, ...]
+    unreadable: int = 0  # rows of the checked splits that had no readable picture to compare
 
 
 def find_leaks(run: Run, surveys: Mapping[str | None, Survey], pictures: bool = True) -> Leaks:
@@ -58,6 +59,7 @@ def find_leaks(run: Run, surveys: Mapping[str | None, Survey], pictures: bool = 
         conflicts=conflicts.shape[1],
         shared_examples=pool.duplicates(shown, copies, pictures),
         conflict_examples=pool.duplicates(_each_once(conflicts)[:, :EXAMPLES], copies, pictures),
+        unreadable=int(np.count_nonzero(~pool.prints.any(1))),
     )
 
 
@@ -66,7 +68,7 @@ class _Pool:
 
     def __init__(self, run: Run, surveys: Mapping[str | None, Survey]) -> None:
         surveyed = [rows for rows in (run.rows, *run.others) if rows.split in surveys]
-        # A split's reference would repeat the rows that it has predictions for.
+        # A reference of the reported split would only repeat its rows.
         known = [
             (reference, reference.hashes)
             for reference in run.references

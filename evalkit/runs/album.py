@@ -53,7 +53,7 @@ class Album:
             images = [images]
         if not (isinstance(images, list | tuple) and not _is_nested(images)):
             images = to_numpy(images)
-            if images.dtype != object:
+            if images.dtype != object or images.ndim == 0:
                 alone = n == 1 and (images.ndim == 2 or (images.ndim == 3 and len(images) > 1))
                 return [self.style.channels_last(images[None] if alone else images)]
         if any(isinstance(image, str | os.PathLike) for image in images):

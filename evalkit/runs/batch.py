@@ -73,7 +73,7 @@ class Problem:
         problem, target = replace(problem, threshold=threshold)._without_hot(target)
         if not scored:
             return problem, problem._labels(target=target, predicted=predicted)
-        winners(predicted)  # refuses NaN
+        _check_scores(predicted)
         problem = replace(problem, classes=problem.classes.for_columns(max(predicted.shape[1], 2)))
         scores = from_numpy(_floats(predicted[:, 0])) if predicted.shape[1] == 1 else lists(predicted)
         return problem, problem._labels(target=target) | {_SCORE_COLUMNS[self.score_kind]: scores}
@@ -115,6 +115,17 @@ class Problem:
         # Without classes there are no positions that batches and ranks agree on, so labels stay as they are.
         Classes().positions(**labels)
         return {what: _as_given(values) for what, values in labels.items()}
+
+
+def _check_scores(scores: np.ndarray) -> None:
+    """Refuse now what a report would refuse, while the user can still mend it."""
+    best = winners(scores)
+    infinite = np.isinf(scores[np.arange(len(scores)), best])
+    if infinite.any():
+        raise InputError(
+            f"The highest score is infinite in {rows_of(infinite)} of predicted. "
+            "Mend the model's output; half precision may have overflowed."
+        )
 
 
 def _as_given(labels: np.ndarray | Text) -> pa.Array:
@@ -208,7 +219,9 @@ def _column(values: np.ndarray, n: int, what: str) -> pa.Array:
         return pa.nulls(n) if missing.all() else from_numpy(values.astype(np.float64), missing)
     if values.dtype.kind in "biu" and values.dtype != np.uint64:
         return from_numpy(values.astype(bool if values.dtype == bool else np.int64))
-    items = values.astype(str).tolist() if values.dtype.kind in "Mm" else values.tolist()
+    if values.dtype.kind in "Mm":
+        values = np.where(np.isnat(values), np.array(None), values.astype(str))
+    items = values.tolist()
     if all(type(item) is str for item in items):
         return from_strings(items)
     try:

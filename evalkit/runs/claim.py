@@ -73,7 +73,7 @@ def claim(run: Path, team: Team, about: bytes, overwrite: bool) -> Status:
                 f"{run} already holds a run. Choose another folder, or pass overwrite=True to replace its "
                 "predictions and history; card.yaml and reports are kept."
             )
-        status = Status(team.ranks, team.launch)
+        status = Status(team.ranks, team.launch, owner=secrets.token_hex(8))
         if joining and taken:  # the other ranks may still be writing, or have begun again
             status.attempt = max(found[team.rank].attempt + 1, *(s.attempt for s in found.values()))
         if taken:
@@ -83,6 +83,16 @@ def claim(run: Path, team: Team, about: bytes, overwrite: bool) -> Status:
         if team.rank == 0 or not joining:
             write_atomic(run / layout.ABOUT, about)
     return status
+
+
+def check_owner(run: Path, rank: int, status: Status) -> None:
+    """Stop a writer whose run was overwritten, since its parts would pass for the newer writer's."""
+    path = layout.status_path(run, rank)
+    if not path.exists() or layout.read_json(path).get("owner") != status.owner:
+        raise InputError(
+            f"The run in {run} was deleted or overwritten while this RunWriter had it open. "
+            "Give each writer a folder of its own."
+        )
 
 
 @contextmanager

@@ -54,6 +54,7 @@ class Status:
     ranks: int = 1  # processes that write this run
     launch: str = ""  # the same for all of them, and different the next time
     attempt: int = 1  # counts the times that this rank has opened the run under that `launch`
+    owner: str = ""  # a token of the writer, while it is at work
     closed: bool = False
     history: bool = False  # whether history.csv is this writer's
     pixel_range: list[float] | None = None
@@ -87,7 +88,7 @@ def _read_status(path: Path) -> Status:
 
 
 def encode_json(record: dict[str, Any]) -> bytes:
-    return (json.dumps(record, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+    return (json.dumps(record, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode(errors="replace")
 
 
 def read_text(path: Path) -> str:

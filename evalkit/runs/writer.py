@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -29,7 +30,7 @@ from evalkit.metrics.arrays import to_numpy
 from evalkit.runs import batch, layout
 from evalkit.runs.album import Album
 from evalkit.runs.batch import Columns, Problem
-from evalkit.runs.claim import Team, claim, find_team, set_aside
+from evalkit.runs.claim import Team, check_owner, claim, find_team, set_aside
 from evalkit.runs.parts import Parts
 from evalkit.runs.pictures import Pictures
 from evalkit.runs.pixels import Range, Style
@@ -212,6 +213,7 @@ class RunWriter:
             for name, value in _jsonable(facts).items():
                 both = isinstance(value, dict) and isinstance(merged.get(name), dict)
                 merged[name] = merged[name] | value if both else value
+            check_owner(self.path, self._team.rank, self._status)
             self._save_about(merged)
             self._facts = merged
 
@@ -229,9 +231,9 @@ class RunWriter:
         if self._team.rank == 0:
             self._save(self.path / layout.ABOUT, self._about(facts))
 
-    def _save_status(self) -> None:
-        self._status.pixel_range = None if self._shown is None else list(self._shown)
-        self._save(layout.status_path(self.path, self._team.rank), self._status.encoded())
+    def _save_status(self, **changes: Any) -> None:
+        status = replace(self._status, pixel_range=list(self._shown) if self._shown else None, **changes)
+        self._save(layout.status_path(self.path, self._team.rank), status.encoded())
 
     def _save(self, path: Path, content: bytes) -> None:
         if self._saved.get(path) != content:
@@ -244,6 +246,7 @@ class RunWriter:
             if self._timer is not None:
                 self._timer.cancel()
                 self._timer = None
+            check_owner(self.path, self._team.rank, self._status)
             self._save_about(self._facts)
             self._save_status()
             self._predictions.flush()
@@ -264,9 +267,8 @@ class RunWriter:
             if self._stopped:
                 return
             self.flush()
-            self._status.parts = self._predictions.sizes() | self._references.sizes()
-            self._status.closed = closed
-            self._save_status()
+            parts = self._predictions.sizes() | self._references.sizes()
+            self._save_status(closed=closed, owner="", parts=parts)
             self._stopped = True
             atexit.unregister(self._flush_quietly)
 
@@ -277,7 +279,7 @@ class RunWriter:
         if error is None:
             self.close()
         else:
-            with suppress(OSError):  # the first error is the one to see
+            with suppress(OSError, InputError):  # the first error is the one to see
                 self._stop(closed=False)
 
     @contextmanager

@@ -92,10 +92,12 @@ def test_every_leak_is_counted_though_few_are_shown():
 def test_only_references_with_fingerprints_count_as_checked():
     own = scenes(4)
     known = survey(from_array(own[2:])).hashes
+    known[1] = 0
     references = (Reference("train", np.zeros(2, int), hashes=known), Reference("extra", np.zeros(2, int)))
     found = leaks(rows("test", own[:3]), references=references)
     assert (found.checked, found.shared) == (("test", "train"), (("train", 1),))
     assert found.shared_examples[0].second.picture is None
+    assert found.unreadable == 1
 
 
 @pytest.mark.parametrize("side", [32, 200])

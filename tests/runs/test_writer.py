@@ -145,6 +145,8 @@ GOOD = {"predicted": np.eye(3)[:2], "target": [0, 1], "ids": [0, 1], "metadata":
     ("change", "message"),
     [
         ({"predicted": [[np.nan] * 3, [0, 1, 0]]}, "NaN scores in row 0"),
+        ({"predicted": [[-np.inf, 0, 0], [0, np.inf, 0]]}, "infinite in row 1 "),
+        ({"images": {"pixels": 1}}, "Expected pictures"),
         ({"predicted": np.eye(4)[:2]}, "3 classes"),
         ({"predicted": [0.2, 0.9]}, "threshold"),
         ({"predicted": [0, 1]}, "differ in having predicted, scores"),

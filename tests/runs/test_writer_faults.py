@@ -112,6 +112,16 @@ def test_a_read_only_folder_is_refused_before_anything_is_removed(tmp_path, monk
     assert len(read_run(tmp_path).rows) == 3
 
 
+def test_an_overwritten_writer_cannot_put_its_rows_in_the_new_run(tmp_path):
+    old = RunWriter(tmp_path, 2)
+    old.log([0], [1])
+    with RunWriter(tmp_path, 2, overwrite=True) as new:
+        new.log([1], [1])
+    with pytest.raises(InputError, match="overwritten"):
+        old.close()
+    assert read_run(tmp_path).rows.predicted.tolist() == [1]
+
+
 def test_a_lock_left_by_a_kill_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(claim, "PATIENCE", 0.02)
     (tmp_path / ".opening").mkdir()
