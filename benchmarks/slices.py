@@ -72,7 +72,7 @@ PLANTED = {
 
 
 def planted(rng: np.random.Generator, shape: str, extra: int = 0, regression: bool = False) -> bool:
-    """Whether a slice on exactly the planted columns is reported. It holds 2% of 10,000 rows."""
+    """Whether the first slice is on exactly the planted columns. The planted one holds 2% of 10,000 rows."""
     n = 10_000
     table = columns(rng, n, extra)
     names, inside = PLANTED[shape](table)
@@ -81,7 +81,7 @@ def planted(rng: np.random.Generator, shape: str, extra: int = 0, regression: bo
         loss, target = factor * rng.standard_t(5, n) ** 2, rng.random(n)
     else:
         loss, target = rng.random(n) < 0.08 * factor, rng.integers(0, 10, n)
-    return any(set(found.columns) == names for found in find_slices(loss, table, target=target).found)
+    return any(set(first.columns) == names for first in find_slices(loss, table, target=target).found[:1])
 
 
 FALSE_ALARMS: dict[str, Trial] = {

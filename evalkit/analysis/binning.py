@@ -144,8 +144,8 @@ def _roundest(low: np.floating, high: np.floating, whole: bool) -> np.floating:
     middle = float(low) / 2 + float(high) / 2
     for digits in range(coarsest, 1 if whole else coarsest + 17):
         for near in (middle, float(high)):
-            if float(low) <= (rounded := round(near, digits)) <= 2 * abs(float(high)):
-                cut = type(high)(rounded)
-                if low < cut <= high:
-                    return cut
+            with np.errstate(over="ignore"):
+                cut = type(high)(round(near, digits))
+            if low < cut <= high:
+                return cut
     return high

@@ -12,13 +12,14 @@ import numpy as np
 from evalkit.analysis.candidates import Candidates
 from evalkit.analysis.ranks import ranks
 
-ROUNDS = 12
+ROUNDS = 8
 ANCHORS = 0.05  # of each class's predictions, the most confident, are taken to be right (Liu and Tao 2016)
 LEAST_RATE = 0.003  # no real data set is spotless
 CLASS_PRIOR = 10  # flips that a class must show before its own rate counts as much as the overall one
 BIAS_PRIOR = 4  # the precision of the biases' prior
 SPREADS = (0.03, 0.1, 0.3, 1, 3, 10, 100)  # imaginary flips a destination; the last means "evenly"
 HIDDEN = 0.04  # the most that is allowed for flips among ambiguous examples, which the fit cannot see
+SKILL = 0.1  # of the way from guessing to full agreement, that confident rows must reach
 HUMAN = 0.15  # flips look like people's when this share more than by chance go to the runner-up
 
 
@@ -35,6 +36,9 @@ class Noise:
         # Confident rows tell flips from the classifier's mistakes, so they count most towards the rates.
         weight = (1 - place) ** 4
         self.weight = (weight * weight.sum() / (weight @ weight)).astype(np.float32)
+        agreement = np.average(sample.top == sample.classes[0], weights=weight)
+        # A classifier that guesses would otherwise be read as a perfect one facing random labels.
+        self.informed = bool(agreement > 1 / k + SKILL * (1 - 1 / k))
         self._fit(place < ANCHORS)
         self.hidden = 0.0
         if k > 2:

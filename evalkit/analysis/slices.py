@@ -1,6 +1,6 @@
 """Parts of the data where the model does worse than chance or their classes explain."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -87,34 +87,25 @@ def find_slices(
     the outcome, and to pick examples. With no errors or nothing to search, nothing is found.
     """
     loss = _loss(loss)
-    n = len(loss)
-    target, predicted = _targets(loss, target, predicted)
-    if confidence is not None:
-        confidence = inputs.numbers("confidence", confidence, n)
+    n, labels = len(loss), _classes if loss.dtype == bool else inputs.numbers
+    target = labels("target", target, n)
+    predicted = None if predicted is None else labels("predicted", predicted, n)
+    confidence = None if confidence is None else inputs.numbers("confidence", confidence, n)
     given = _columns("metadata", metadata, n)
-    derived = _columns("traits", traits, n)
-    if embeddings is not None:
-        derived[CLUSTERS] = cluster(inputs.matrix("embeddings", embeddings, n))
-    derived = {f"{name} (derived)" if name in given else name: column for name, column in derived.items()}
+    derived = _derived(traits, embeddings, n, given)
 
-    size = min(SAMPLE, max(SAMPLE_CELLS // max(len(given), 1), SAMPLE // 10))
-    rows = np.sort(np.random.default_rng(0).choice(n, size, replace=False)) if n > size else None
+    rows = _sample(n, len(given))
     seen = slice(None) if rows is None else rows
     outcome = Outcome(
         loss[seen], target[seen], *(None if part is None else part[seen] for part in (predicted, confidence))
     )
     searched, left_out = _screened(given, rows, outcome)
     made = [v for name in derived if (v := read_variable(name, derived[name], rows)) and len(v.distinct) > 1]
-    features = [feature for variable in searched for feature in binning.features(variable)]
-    features += [_derived(variable) for variable in made]
+    hits, tried = _search(searched, made, outcome)
 
-    strata = partial(_strata, outcome)
-    baseline = Baseline(_score(outcome.loss), strata(outcome.target))
-    matters = partial(_is_worse, outcome.loss, _expected(outcome.loss, baseline.strata))
-    hits, tried = search(features, baseline, matters)
     found = []
     if hits:
-        whole, expected = None if rows is None else given | derived, _expected(loss, strata(target))
+        whole, expected = None if rows is None else given | derived, _expected(loss, _strata(target, outcome))
         found = [_measured(hit, whole, loss, expected, confidence) for hit in hits]
     return Slices(
         found=tuple(part for part in found if part.error.value > max(part.expected, part.rest)),
@@ -122,7 +113,7 @@ def find_slices(
         columns=tuple(variable.name for variable in searched),
         derived=tuple(variable.name for variable in made),
         left_out=tuple(left_out),
-        sample=None if rows is None else size,
+        sample=None if rows is None else len(rows),
     )
 
 
@@ -161,13 +152,6 @@ def _loss(values: Any) -> np.ndarray:
     return loss.astype(np.float64, copy=False)
 
 
-def _targets(loss: np.ndarray, target: Any, predicted: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    read = _classes if loss.dtype == bool else inputs.numbers
-    return read("target", target, len(loss)), None if predicted is None else read(
-        "predicted", predicted, len(loss)
-    )
-
-
 def _classes(name: str, labels: Any, n: int) -> np.ndarray:
     """Labels of any type as small integers. Only which rows share a label matters here."""
     if isinstance(labels, np.ndarray) and labels.dtype.kind == "i":
@@ -198,6 +182,19 @@ def _columns(what: str, table: Any, n: int) -> dict[str, Any]:
     return columns
 
 
+def _derived(traits: Any, embeddings: Any, n: int, taken: Container[str]) -> dict[str, Any]:
+    """Traits and clusters as columns, under names that no metadata column has."""
+    columns = _columns("traits", traits, n)
+    if embeddings is not None:
+        columns[CLUSTERS] = cluster(inputs.matrix("embeddings", embeddings, n))
+    return {f"{name} (derived)" if name in taken else name: column for name, column in columns.items()}
+
+
+def _sample(n: int, columns: int) -> np.ndarray | None:
+    size = min(SAMPLE, max(SAMPLE_CELLS // max(columns, 1), SAMPLE // 10))
+    return np.sort(np.random.default_rng(0).choice(n, size, replace=False)) if n > size else None
+
+
 def _screened(
     columns: Mapping[str, Any], rows: np.ndarray | None, outcome: Outcome
 ) -> tuple[list[Variable], list[tuple[str, str]]]:
@@ -216,7 +213,15 @@ def _screened(
     return searched, left_out
 
 
-def _derived(variable: Variable) -> binning.Feature:
+def _search(given: list[Variable], derived: list[Variable], outcome: Outcome) -> tuple[list[Hit], int]:
+    features = [feature for variable in given for feature in binning.features(variable)]
+    features += map(_derived_feature, derived)
+    baseline = Baseline(_score(outcome.loss), _strata(outcome.target, outcome))
+    matters = partial(_is_worse, outcome.loss, _expected(outcome.loss, baseline.strata))
+    return search(features, baseline, matters)
+
+
+def _derived_feature(variable: Variable) -> binning.Feature:
     if not variable.name.startswith(CLUSTERS):
         return binning.features(variable)[0]
     # A cluster mostly follows the prediction, so beside a column that follows the class it restates errors.
@@ -224,7 +229,7 @@ def _derived(variable: Variable) -> binning.Feature:
     return replace(feature, paired=feature.paired[:0], shareable=True)
 
 
-def _strata(sample: Outcome, target: np.ndarray) -> np.ndarray:
+def _strata(target: np.ndarray, sample: Outcome) -> np.ndarray:
     """The classes; for regression, narrow stretches of the target's range."""
     if sample.loss.dtype == bool:
         return target

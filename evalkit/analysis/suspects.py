@@ -35,7 +35,8 @@ def find_suspects(target: Any, scores: Any, kind: str = "probs") -> Suspects:
 
     `target` is (N,) class positions and `scores` is (N, K) `probs` or `logits`, from a model that was not
     trained on these rows. A suspect's score estimates the chance that its label is wrong. No noise rate is
-    needed, and a row on which model and label agree is never flagged.
+    needed, and a row on which model and label agree is never flagged. Nothing is flagged when the model
+    does little better than guess.
     """
     target, scores = _checked(target, scores, kind)
     n = len(target)
@@ -44,7 +45,7 @@ def find_suspects(target: Any, scores: Any, kind: str = "probs") -> Suspects:
         sampled[np.random.default_rng(0).choice(n, SAMPLE, replace=False)] = True
     found = candidates(target, scores, kind, sampled)
     noise = Noise(found.take(np.flatnonzero(sampled[found.rows])), scores.width)
-    disputed = np.flatnonzero(found.top != found.classes[0])
+    disputed = np.flatnonzero((found.top != found.classes[0]) & noise.informed)
     parts = np.split(disputed, range(STEP, len(disputed), STEP))
     chance = np.concatenate([noise.chance(found.take(part)) for part in parts])
     likely = np.flatnonzero(chance >= LEAST_SCORE)

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from evalkit.analysis import slices
@@ -283,3 +285,25 @@ def test_breakdown_of_many_values_keeps_every_row_and_no_path():
     table = breakdown(np.arange(600) % 7 == 0, "source", [f"/data/ann/s{i % 60}" for i in range(600)])
     assert len(table.levels) == 51 and levels(table)[-1][:2] == ("(10 more)", 100)
     assert table.levels[0].value == "s0" and not table.shareable
+
+
+CELLS = [
+    st.floats(min_value=-1e300, max_value=1e300) | st.sampled_from([np.nan, np.inf]),
+    st.floats(width=32),
+    st.integers(-(2**63), 2**63 - 1),
+    st.integers(0, 30),
+    st.booleans(),
+    st.text(max_size=3),
+    st.dates(),
+]
+
+
+@given(st.one_of([st.lists(cell | st.none(), min_size=20, max_size=60) for cell in CELLS]), st.booleans())
+def test_any_column_is_searched_or_left_out_and_breaks_down_whole(column, regression):
+    n = len(column)
+    loss = np.arange(n) % 3 * 0.5 if regression else np.arange(n) % 3 == 0
+    result = find_slices(loss, {"a": column, "b": column[::-1]}, target=np.arange(n) % 2)
+    assert len(result.columns) + len(result.left_out) == 2
+    table = breakdown(loss, "a", column)
+    assert sum(level.n for level in table.levels) == n
+    assert sum(level.n * level.error.value for level in table.levels) == pytest.approx(loss.sum())

@@ -63,6 +63,18 @@ def test_clean_labels_get_few_flags_however_confident_the_model(temperature):
     assert len(find_suspects(true, logits / temperature, "logits").rows) < 0.01 * len(true)
 
 
+@pytest.mark.parametrize("k", [2, 10])
+def test_a_model_that_guesses_accuses_no_label(k):
+    true, logits = calibrated(k=k)
+    assert not len(find_suspects(true[::-1], logits, "logits").rows)
+
+
+def test_most_labels_may_be_wrong():
+    true, logits = calibrated()
+    given = flipped(true, 10, 0.7)
+    assert f1(find_suspects(given, logits, "logits"), given != true) > 0.95
+
+
 def test_suspects_are_disagreements_in_order():
     true, logits = calibrated()
     given = flipped(true, 10, 0.1)
@@ -185,3 +197,10 @@ def test_beats_cleanlab_on_real_models(published, data_dir):
     gains = np.array(scores) - [0.767, 0.62, 0.70]
     assert gains.min() > 0 and gains.mean() >= 0.08
     assert 0 < len(find_suspects(true, logits, "logits").rows) < 100
+
+
+def test_very_many_classes():
+    true, logits = calibrated(n=60, k=100_000, lead=8)
+    given = true.copy()
+    given[7] = (given[7] + 1) % 100_000
+    assert find_suspects(given, logits, "logits").rows.tolist() == [7]
