@@ -19,7 +19,7 @@ from evalkit.runs.batch import check_length
 from evalkit.runs.pictures import THREADS
 from evalkit.runs.pixels import Range, Style, extent, shown_range
 
-_VALUES = 1 << 18  # converted at a time, so that the floats stay in the processor's cache
+_VALUES = 1 << 20  # converted at a time: few enough to stay in cache, and enough to outweigh the calls
 
 
 class Album:
