@@ -27,6 +27,7 @@ class Album:
     ) -> None:
         self.classes, self.pictures, self.text = classes, pictures, text
         self.ranking = score_kind == "ranking"
+        self.short_names = all(len(name) <= 5 for name in classes)  # so that a caption has room for a figure
         self.examples: list[Example] = []
         self._keys: dict[int, int] = {}
         self._uris: dict[str, int] = {}

@@ -137,7 +137,7 @@ def _series(line: Line, css: str, x: Scale, y: Scale) -> Series:
         spans = np.stack([across, y.places(line.low)[kept], y.places(line.high)[kept]])
     at, low, high = spans[:, ~np.isnan(spans).any(axis=0)]
     if line.style == "dots" or len(kept) == 1:
-        notes = [line.notes[i] if line.notes else "" for i in kept]
+        notes = [line.notes[i] if line.notes else "" for i in kept.tolist()]
         radius, joined = np.full(len(kept), 3.2), np.full(len(kept), True)
         if line.rows:
             rows = np.array(line.rows)[kept]

@@ -19,6 +19,7 @@ from evalkit.analysis.results import (
     Training,
 )
 from evalkit.metrics.intervals import Estimate
+from evalkit.metrics.table import printable
 from evalkit.render import words
 from evalkit.render.environment import environment
 from evalkit.render.geometry import Axis, Chart, Line, line_chart
@@ -40,7 +41,8 @@ def standalone_charts(results: Results, templates: Path | None = None) -> dict[s
     load = environment(templates).get_template
     files = {}
     if results.cells is not None and len(results.classes) <= CARD_MATRIX:
-        grid = confusion_grid(results.cells.matrix(), results.classes)
+        names = list(map(printable, results.classes))  # XML cannot hold control characters
+        grid = confusion_grid(results.cells.matrix(), names)
         files["confusion_matrix.svg"] = load("charts/matrix_file.svg").render(grid=grid)
     if results.calibration:
         files["reliability.svg"] = load("charts/chart_file.svg").render(

@@ -44,6 +44,7 @@ function galleryItem(key) {
   const item = byId("gallery-item").content.firstElementChild.cloneNode(true);
   const opener = item.querySelector("[data-example]") ?? item;
   opener.dataset.example = key;
+  opener.title = page.examples[key].id;
   opener.classList.toggle("right", page.examples[key].true === page.examples[key].predicted);
   fillExample(item, key);
   return item;
