@@ -209,7 +209,7 @@ def refuse_strangers(target: Labels, predicted: Labels) -> None:
 
 
 def _refuse_shift(target: Labels, predicted: Labels, both: str) -> None:
-    true, guessed = (np.array([int(name) for name in labels.names]) for labels in (target, predicted))
+    true, guessed = (np.array(list(map(as_position, labels.names))) for labels in (target, predicted))
     rows = np.flatnonzero((target.codes >= 0) & (predicted.codes >= 0))[:100_000]
     gaps = true[target.codes[rows]] - guessed[predicted.codes[rows]]
     shift = true.min() - guessed.min()

@@ -47,9 +47,10 @@ def read_context(table: Table, roles: Roles, base: Path, normalisation: dict[str
     if names := _embedding_columns(table, used):
         context.embeddings = table.matrix(names)
         give("embeddings", *names)
-    texts = [name for name in claimants(table, "text", used) if _holds_text(table, name)]
+    texts = [name for name in claimants(table, "text", used) if table.holds_text(name)]
     if texts:
-        context.text = ids.without_folders(table.column(texts[0]))
+        are_paths = arrow.matches(table.sample(texts[0]), ids.ABSOLUTE).mean() > 0.5
+        context.text = ids.without_folders(table.column(texts[0])) if are_paths else table.column(texts[0])
         give("text", texts[0])
     _add_metadata(context, table, [name for name in table.names if name not in used])
     return context
@@ -63,13 +64,8 @@ def _picture_columns(table: Table, roles: Roles) -> list[str]:
     return named + [
         name
         for name in free
-        if name not in named and _holds_text(table, name) and arrow.matches(table.sample(name), pattern).all()
+        if name not in named and table.holds_text(name) and arrow.matches(table.sample(name), pattern).all()
     ]
-
-
-def _holds_text(table: Table, name: str) -> bool:
-    column = table.columns[name]
-    return arrow.is_text(getattr(column, "type", pa.null())) and not table.holds_numbers(name)
 
 
 def _embedding_columns(table: Table, used: set[str]) -> list[str]:

@@ -55,11 +55,14 @@ def find_family(
     free = [name for name in table.names if name not in used]
     if len(free) < 2 or options.task == "regression" or table.holds_fractions(target):
         return None, []
-    groups: dict[str, dict[str, str]] = defaultdict(dict)
-    for name in free:
-        if found := headers.per_class(name):
-            groups[found[0]][name] = found[1]
     known = labels_of(target, table.column(target)).names
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    class_named = set(_named_for({name: name for name in free}, known))  # a class may be called Class_1
+    for name in free:
+        if name not in class_named and (found := headers.per_class(name)):
+            groups[found[0]][name] = found[1]
+    if len(class_named) > 1 and 2 * len(class_named) >= len(known):
+        groups = {kind: group for kind, group in groups.items() if kind not in ("class", "c")}
     families = [family for kind, group in groups.items() if (family := _prefixed(table, kind, group, known))]
     if not families:
         return _class_named(table, free, known), []
@@ -74,9 +77,14 @@ def find_family(
 
 def _prefixed(table: Table, kind: str, group: dict[str, str], known: list[str]) -> Family | None:
     """The columns that share a word for their kind, if they are one model's scores for these labels."""
+    group = {name: own for name, own in group.items() if table.may_hold_numbers(name)}
+    longer = {name: f"{kind.split()[-1]} {own}" for name, own in group.items()}
+    if _named_for(longer, known) and not _named_for(group, known):
+        group = longer  # prob_class_1 for the label class_1
     is_label = set(_named_for(group, known))
     columns = [name for name, own in group.items() if name in is_label or not headers.is_summary(own)]
-    columns = list(filter(table.may_hold_numbers, columns))
+    if len(columns) < len(group) and _sums_to_one(table, list(group), 1e-3):
+        columns = list(group)  # prob_y is a letter's
     if len(columns) < 2:
         return None
     family = _family(columns, [group[name] for name in columns])
@@ -100,27 +108,37 @@ def _named_for(names: dict[str, str], known: list[str]) -> list[str]:
 
 
 def _class_named(table: Table, free: list[str], known: list[str]) -> Family | None:
-    named = list(filter(table.may_hold_numbers, _named_for({name: name for name in free}, known)))
-    others = [name for name in _roleless(free, set(named)) if table.holds_numbers(name)]
-    # A class that is never the truth has a column too.
-    is_numbered = bool(named) and all(map(str.isdigit, named))
-    extra = list(filter(str.isdigit if is_numbered else table.holds_probabilities, others))
-    columns = list(filter({*named, *extra}.__contains__, free))
-    if len(named) > 1 and (not extra or (not is_numbered and _sums_to_one(table, named, 1e-4))):
-        columns, extra = named, []
-    elif len(columns) > 1 and (is_numbered or _sums_to_one(table, columns)):
-        is_headless = all(re.fullmatch(r"column \d+", name) for name in columns)
-        return Family(tuple(columns), None) if is_headless else _family(columns, columns)
+    """Columns that bear the classes' own names. A class that is never the truth has one too."""
+    is_named = set(filter(table.may_hold_numbers, _named_for({name: name for name in free}, known)))
+    named = [name for name in free if name in is_named]
+    others = list(filter(table.holds_numbers, _roleless(free, is_named)))
+    if named and all(map(str.isdigit, named)):
+        numbered = [name for name in free if name.isdigit() and table.may_hold_numbers(name)]
+        return _family(numbered, numbered) if len(numbered) > 1 else None
+    if whole := _whole_distribution(table, free, is_named, set(others)):
+        is_headless = all(re.fullmatch(r"column \d+", name) for name in whole)
+        return Family(tuple(whole), None) if is_headless else _family(whole, whole)
     if len(named) < 2 or 2 * len(named) < len(known):
         return None
-    if not all(map(table.holds_probabilities, named[:20])):
-        extra = list(filter(table.holds_fractions, others))
+    are_probabilities = all(map(table.holds_probabilities, named[:20]))
+    extra = list(filter(table.holds_probabilities if are_probabilities else table.holds_fractions, others))
     if extra and not _sums_to_one(table, named):
         raise InputError(
             f"{listing(named)} look like the scores, and {listing(extra)} could be further classes. "
             "List the score columns with --scores a,b,c."
         )
     return _family(named, named)
+
+
+def _whole_distribution(table: Table, free: list[str], named: set[str], roleless: set[str]) -> list[str]:
+    """The most columns that sum to 1, the `named` among them. A class may even have a role's name: file."""
+    if len(named) + len(roleless) < 2:
+        return []
+    every = [name for name in free if name in named or table.holds_probabilities(name)]
+    plain = [name for name in every if name in named or name in roleless]
+    if len(every) > len(plain) > 1 and _sums_to_one(table, every, 1e-3):
+        return every
+    return plain if len(plain) > 1 and _sums_to_one(table, plain) else []
 
 
 def _roleless(names: list[str], taken: set[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -88,7 +89,7 @@ def read_file(path: Path, options: ReadOptions) -> Table:
             return _read_sheet(path, options)
         data = read_text(path, options.encoding).encode(errors="replace")
         if kind in JSON:
-            return read_json(data, options.named)
+            return read_json(data, options.named, by_line=kind != ".json")
         return read_delimited(data, options.named, bare=kind not in DELIMITED)
 
 
@@ -209,7 +210,8 @@ def _read_sheet(path: Path, options: ReadOptions) -> Table:
             raise InputError(
                 f"it has no sheet {options.sheet!r}. Its sheets are {listing(book.sheet_names)}."
             )
-        sheets = {name: book.get_sheet_by_name(name).to_python() for name in names}
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of merged cells, unused
+            sheets = {name: book.get_sheet_by_name(name).to_python() for name in names}
     name = _chosen_sheet(sheets, options)
     rows = [list(map(_cell_text, row)) for row in sheets[name]]
     start, header = grid.find_header(rows[: grid.HEAD], options.named)

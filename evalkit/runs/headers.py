@@ -42,6 +42,7 @@ RULES = (
     ("", 8, "(.* )?(annotator|human|rater|interval|threshold) (.* )?{CONF}|{CONF} (interval|threshold).*"),
     ("", 8, "(.* )?(correct|match|wrong)|is .*|p ?values?|(.* )?top ([2-9]|99|k)( .*)?"),
     ("", 8, "(.* )?{TRUE} (.* )?({PROB}|{SCORE}|{CONF}|{LOGIT})|({PROB}|{SCORE}|{CONF}) (of )?{TRUE}.*"),
+    ("", 8, "true (positive|negative)s?|(correct|wrong|correctly) {PRED}"),
     ("target", 1, "({LABEL} )?{TRUE}( {LABEL})?{FORM}|({SPLIT} )?labels?{FORM}|y {SPLIT}"),
     ("target", 1, "{REAL} {LABEL}{FORM}|{LABEL} {REAL}|observed|obs|expected|reference"),
     ("predicted", 1, "({LABEL} |{MODEL} |{SPLIT} )?{PRED}( {LABEL})?{FORM}|{MODEL} {LABEL}{FORM}"),

@@ -18,7 +18,8 @@ BOOLEANS = {"false": "0", "true": "1"}
 MULTI_LABEL = "multi-label input is not supported"
 
 _WHOLE = re.compile(r"([-+]?)(0|[1-9][0-9]*)(?:[.,]0{1,2}|\.0+|\.)?")
-_EXPONENT = re.compile(r"[-+]?[0-9]\.[0-9]+[eE][-+]?[0-9]{1,2}")
+_EXPONENT = re.compile(r"[-+]?[0-9](\.[0-9]+)?[eE]\+[0-9]{1,2}")  # 1E5, with no sign, may be a code
+_FULL_WIDTH = re.compile("[０-９Ａ-Ｚａ-ｚ\u3000 ]+")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WRAPPED = re.compile(cells.WRAPPER)
 _BRACKETED = re.compile(r"""\[\s*([-+\d.e]+|True|False)\s*\]|(?:\[|b)'([^']*)'\]?|\["([^"]*)"\]""")
@@ -32,6 +33,8 @@ def spelling(value: object) -> str:
         return str(int(value))
     name = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     name = normalize("NFC", name).strip().strip("\ufeff\u200b")
+    if _FULL_WIDTH.fullmatch(name):
+        name = normalize("NFKC", name)
     if match := _WRAPPED.fullmatch(name):
         name = match[1].strip().strip("'")
     if match := _BRACKETED.fullmatch(name):
@@ -127,6 +130,10 @@ def read_labels(table: Table, name: str) -> Labels:
         if label[0] == "#" and _SHEET_ERROR.fullmatch(label):
             raise InputError(
                 f"column {name}, {labels.first_row(label)}: {label} is a spreadsheet error. Mend it."
+            )
+        if label in ("inf", "-inf") and all(is_integer(n) for n in labels.names if n != label):
+            raise InputError(
+                f"column {name}, {labels.first_row(label)}: {label} is no class number. Mend it."
             )
     return labels
 

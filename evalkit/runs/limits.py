@@ -6,6 +6,7 @@ CLASSES = 1_000_000
 COLUMNS = 200_000
 CELL_BYTES = 16 << 20  # a list of a score a class fits
 LABEL_LENGTH = 10_000
+MEASUREMENT = 1e70  # so that the variance of squared errors is still finite
 SPLITS = 1_000
 TEXT_BYTES = 2 << 30  # unpacked: text, JSON, spreadsheets and gzip are held in memory whole
 SHEET_CELLS = 50_000_000  # in the rectangle that a sheet's cells span

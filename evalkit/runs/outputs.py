@@ -7,7 +7,7 @@ from typing import Literal, cast
 import numpy as np
 
 from evalkit.errors import InputError
-from evalkit.runs import binary, headers
+from evalkit.runs import binary, headers, limits
 from evalkit.runs.blocks import Matrix, Source
 from evalkit.runs.classes import some
 from evalkit.runs.labels import Labels
@@ -49,6 +49,11 @@ class Percentages:
 def regression(table: Table, roles: Roles) -> Outputs:
     assert roles.predicted is not None
     target, predicted = (table.numbers(name).astype(np.float64) for name in (roles.target, roles.predicted))
+    for name, values in ((roles.target, target), (roles.predicted, predicted)):
+        if (huge := np.flatnonzero(np.isfinite(values) & (abs(values) > limits.MEASUREMENT))).size:
+            raise InputError(
+                f"column {name}, {data_rows(huge)}: {values[huge[0]]:g} is too large to square. Mend it."
+            )
     return Outputs(target, predicted)
 
 
@@ -123,6 +128,10 @@ def _add_score(outputs: Outputs, name: str, values: np.ndarray, roles: Roles, op
     else:
         roles.score = None
         roles.used.discard(name)
+        if headers.claim(name).rank < 2:
+            outputs.notes.append(
+                f"{name} is not used as a score or a confidence; to use it, name it by a flag."
+            )
 
 
 def _score_role(
@@ -170,6 +179,7 @@ def _add_confidence(
     is_useless = np.isnan(values).all() or (fraction is None and outputs.scores is not None)
     if is_useless and options.confidence is None:
         roles.confidence = None
+        outputs.notes.append(f"{name} holds no confidences in 0..1, and is not used.")
     elif fraction is None:
         row = int(((values < 0) | (values > 1)).argmax())
         raise InputError(
@@ -180,3 +190,14 @@ def _add_confidence(
         outputs.confidence = fraction.clip(0, 1)
         if fraction is not values:
             outputs.notes.append(f"{name} is read as percentages.")
+        if outputs.scores is None and _is_one_sided(outputs, fraction):
+            outputs.notes.append(
+                f"{name} is read as top-1 confidence, though it is low wherever one class is predicted. "
+                f"If it is the other class's probability, use --scores {name}."
+            )
+
+
+def _is_one_sided(outputs: Outputs, confidence: np.ndarray) -> bool:
+    if len(outputs.classes) != 2 or outputs.predicted is None or not (confidence < 0.5).any():
+        return False
+    return bool(binary.reproduced_by(confidence, outputs.predicted))

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from io import BufferedRandom
+from io import BufferedIOBase, BytesIO
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from evalkit.runs.pictures import Pictures
 
 IN_MEMORY = 256 << 20  # bytes of scores that are read once and kept
-SIDE_BY_SIDE = 32 << 20  # values in a row group whose columns can all be open at once, a page or two each
+SIDE_BY_SIDE = 4 << 20  # values in a row group whose columns can all be open at once, a page or two each
+UNPACKED = 128 << 20  # bytes of a larger row group that are unpacked in memory, not into a temporary file
 
 
 @lru_cache(maxsize=16)
@@ -67,7 +68,7 @@ class Part:
 
     @cached_property
     def types(self) -> dict[str, pa.DataType]:
-        types = dict(zip(self.schema.names, self.schema.types, strict=True))
+        types = {field.name: getattr(field.type, "storage_type", field.type) for field in self.schema}
         if len(types) < len(self.schema):
             raise InputError("two of its columns have one name. Rename one, and save it again.")
         return types
@@ -121,7 +122,7 @@ class RowGroup:
 
     path: str
     group: int
-    columns: tuple[str, ...]  # one column of lists, or one column a class
+    columns: tuple[str, ...]  # one of lists, or one a class; none if this part lacks them
     start: int  # the rows of the table before it, for messages
     rows: int
     width: int
@@ -131,6 +132,9 @@ class RowGroup:
         return self.rows
 
     def pieces(self) -> Iterator[np.ndarray]:
+        if not self.columns:
+            yield np.broadcast_to(np.array(np.nan, self.dtype), (self.rows, self.width))
+            return
         # Each column of a batch has a fixed cost, which long batches spread.
         step = max(
             CELLS // self.width, min(4096, 16 * CELLS // self.width) if len(self.columns) > 1 else 1, 1
@@ -159,7 +163,7 @@ class RowGroup:
             )
 
     def _spilled(self, file: pq.ParquetFile, step: int) -> Iterator[np.ndarray]:
-        """Unpack one column at a time into a temporary file, and read that back by rows."""
+        """Unpack one column at a time, and read the result back by rows."""
         size = np.dtype(self.dtype).itemsize
         first = (
             next(file.iter_batches(SAMPLE, [self.group], [name], False)).column(0) for name in self.columns
@@ -178,28 +182,15 @@ class RowGroup:
                 yield np.ascontiguousarray(columns.T)
 
 
-def _scratch(size: int) -> BufferedRandom:
+def _scratch(size: int) -> BufferedIOBase:
+    if size <= UNPACKED:
+        return BytesIO()
     if shutil.disk_usage(tempfile.gettempdir()).free < size:
         raise InputError(
             f"A row group this large needs {size / 1e9:.1f} GB in the temporary folder. Point TMPDIR at a "
             "disk with room, or save the file with row_group_size=20_000."
         )
     return tempfile.TemporaryFile()
-
-
-@dataclass(frozen=True)
-class Absent:
-    """The rows of a part that lacks the column."""
-
-    rows: int
-    width: int
-    dtype: str
-
-    def __len__(self) -> int:
-        return self.rows
-
-    def pieces(self) -> Iterator[np.ndarray]:
-        yield np.broadcast_to(np.array(np.nan, self.dtype), (self.rows, self.width))
 
 
 class ParquetTable(Table):
@@ -235,8 +226,7 @@ class ParquetTable(Table):
                 raise InputError(f"{Path(part.path).name} lacks the score columns {listing(lacking)}.")
             for group, rows in enumerate(part.groups):
                 if rows:
-                    address = RowGroup(part.path, group, names, start, rows, width, dtype)
-                    yield Absent(rows, width, dtype) if lacking else address
+                    yield RowGroup(part.path, group, () if lacking else names, start, rows, width, dtype)
                 start += rows
 
     def pictures(self, name: str, base: Path, **normalisation: object) -> "Pictures | None":

@@ -26,12 +26,12 @@ def parse_json(text: str | bytes, line: int = 0) -> Any:
         raise InputError("its JSON is nested too deeply, or holds a number that is too long.") from error
 
 
-def read_json(data: bytes, named: Sequence[str]) -> Table:
-    """The table in UTF-8 JSON: one value, or one a line."""
+def read_json(data: bytes, named: Sequence[str], by_line: bool) -> Table:
+    """The table in UTF-8 JSON: one value, or one a line. With `by_line`, a lone line is one row."""
     data = data.rstrip()
     if not data:
         raise InputError("it is empty. Save the predictions again.")
-    if not _has_value_lines(data):
+    if not _has_value_lines(data + b"\n" if by_line and data.endswith(b"}") else data):
         return _from_value(parse_json(data), named)
     table = _read_lines_quickly(data)
     if table is None:
@@ -49,7 +49,7 @@ def _has_value_lines(data: bytes) -> bool:
 
 
 def _read_lines_quickly(data: bytes) -> Table | None:
-    """By Arrow's reader, unless types are mixed or it would change a value: a date, or a very long id."""
+    """By Arrow's reader, unless types are mixed, lists hold text, or it would change a date or a long id."""
     if not data.lstrip().startswith(b"{"):
         return None
     try:
@@ -60,7 +60,8 @@ def _read_lines_quickly(data: bytes) -> Table | None:
         table = table.flatten()
     for column in table.columns:
         is_huge = pa.types.is_floating(column.type) and (abs(arrow.to_numpy(column)) >= 2**53).any()
-        if is_huge or pa.types.is_temporal(column.type):
+        has_text_lists = arrow.is_list(column.type) and arrow.is_text(column.type.value_type)
+        if is_huge or has_text_lists or pa.types.is_temporal(column.type):
             return None
     return values.from_arrow(table)
 

@@ -108,7 +108,7 @@ class _Casting:
         roles.target = roles.target or self.flagged("target") or ""
         roles.predicted, roles.confidence = self.flagged("predicted"), self.flagged("confidence")
         roles.id = roles.id if self.options.id is None else self.flagged("id")
-        roles.split = split_column(self.table)
+        roles.split = split_column(self.table, roles.used)
         self._use(roles.split, roles.id)
         if self.options.scores is not None:
             self._set_scores(named_family(self.table, str(self.options.scores)))
@@ -128,7 +128,7 @@ class _Casting:
 
     def _paired(self) -> list[str]:
         """Truth and predictions that share a domain word, as in Rent Actual and Rent Predicted."""
-        if any(headers.claim(name).rank < 2 for name in self._free("target")):
+        if any(headers.claim(name).rank < 2 for name in self._free("target") + self._free("predicted")):
             return []
         pairs = _domain_pairs([name for name in self.table.names if name not in self.roles.used])
         if len(pairs) < 2:

@@ -1,5 +1,7 @@
 """Which rows belong to which split, and which split is reported."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,7 +9,7 @@ import pyarrow.compute as pc
 from evalkit.errors import InputError, listing
 from evalkit.runs import arrow, headers, limits
 from evalkit.runs.run import TRAINING_SPLITS, VALIDATION_SPLITS
-from evalkit.runs.table import Table
+from evalkit.runs.table import Table, counted, data_rows
 
 PREFERRED = ("test", *VALIDATION_SPLITS, "testing")
 UNNAMED = "(blank)"
@@ -17,15 +19,24 @@ def is_split_name(name: object) -> bool:
     return str(name).strip().lower() in (*PREFERRED, *TRAINING_SPLITS, "eval", "holdout")
 
 
-def split_column(table: Table) -> str | None:
-    """The column called split, or one with a name like it whose values are train, test and so on."""
-    claims = sorted(
-        (claim.rank, name) for name in table.names if (claim := headers.claim(name)).role == "split"
-    )
-    for rank, name in claims:
-        if table.axes(name) == 1 and (rank == 0 or any(map(is_split_name, table.sample(name).to_pylist()))):
+def split_column(table: Table, used: Collection[str] = ()) -> str | None:
+    """The column called split, or else one whose values are train, test and so on."""
+    claims = {name: headers.claim(name) for name in table.names if name not in used}
+    for name in sorted(claims, key=lambda name: claims[name].rank):
+        role, rank = claims[name]
+        if role == "split" and table.axes(name) == 1:
+            if rank == 0 or any(map(is_split_name, table.sample(name).to_pylist())):
+                return name
+        elif not role and _holds_split_names(table, name):
             return name
     return None
+
+
+def _holds_split_names(table: Table, name: str) -> bool:
+    if not table.holds_text(name) or not all(map(is_split_name, table.sample(name).to_pylist())):
+        return False
+    values = pc.unique(table.column(name))
+    return 1 < len(values) < 10 and all(map(is_split_name, values.to_pylist()))
 
 
 def split_codes(table: Table, name: str) -> tuple[list[str], np.ndarray]:
@@ -50,6 +61,9 @@ def split_rows(table: Table, column: str | None, wanted: str | None) -> dict[str
         return {None: None}
     names, codes = split_codes(table, column)
     chosen = _chosen(names, wanted, column)
+    if UNNAMED in names and chosen != UNNAMED:
+        blank = np.flatnonzero(codes == names.index(UNNAMED))
+        table.notes.append(f"Left out {counted(len(blank), 'row')} without a split: {data_rows(blank)}.")
     if len(names) == 1:
         return {None if chosen == UNNAMED else chosen: None}
     return {name: np.flatnonzero(codes == names.index(name)) for name in dict.fromkeys([chosen, *names])}

@@ -48,6 +48,8 @@ class Table:
         self.parts: list[int] = [length]  # the rows that each file gave
         self.covered: dict[str, np.ndarray] = {}  # for a column that some parts lack: which have it
 
+        self._sampled: dict[str, tuple[object, np.ndarray | None]] = {}  # with the column that was sampled
+
     def __len__(self) -> int:
         return self.length
 
@@ -89,6 +91,12 @@ class Table:
             arrow.is_number(column.type) or self.sample_numbers(name) is not None
         )
 
+    def holds_text(self, name: str) -> bool:
+        column = self.columns[name]
+        kind = pa.null() if isinstance(column, np.ndarray) else column.type
+        is_text = arrow.is_text(kind.value_type if pa.types.is_dictionary(kind) else kind)
+        return (is_text or pa.types.is_string_view(kind)) and not self.holds_numbers(name)
+
     def may_hold_numbers(self, name: str) -> bool:
         """Also a column that has lost its numbers, which is better named in an error than overlooked."""
         return self.holds_numbers(name) or 0 < len(self.sample(name)) == self.sample(name).null_count
@@ -125,7 +133,12 @@ class Table:
 
     def sample_numbers(self, name: str) -> np.ndarray | None:
         """The first values, other than missing ones, if they are mostly numbers."""
-        sample = _single(self.sample(name))
+        column = self.columns[name]
+        if name not in self._sampled or self._sampled[name][0] is not column:
+            self._sampled[name] = column, self._numbers_in(_single(self.sample(name)))
+        return self._sampled[name][1]
+
+    def _numbers_in(self, sample: pa.ChunkedArray) -> np.ndarray | None:
         if arrow.is_text(sample.type) and not arrow.matches(sample, r"\pN").any():
             return None
         for part in (sample, sample[: len(sample) // 2], sample[len(sample) // 2 :]):

@@ -1,6 +1,7 @@
 """True labels from a second file, joined by id where both files have one, and else by position."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ def join_truth(table: Table, source: str, options: ReadOptions) -> Roles:
             raise InputError("it has no rows. Save the labels again.")
         keys = _keys(table, truth, options)
         split = split_column(truth)
-        label, legend, used = _label(truth, options, {keys and keys[1], split} - {None})
+        label, legend, used = _label(truth, options, {keys and keys[1], split}, table.names)
     if keys is None:
         rows = _by_position(table, truth, source, path.name)
     else:
@@ -46,31 +47,40 @@ def join_truth(table: Table, source: str, options: ReadOptions) -> Roles:
 
 
 def _keys(table: Table, truth: Table, options: ReadOptions) -> tuple[str, str] | None:
-    """The id column of each file. Real ids come first, then file names, then a saved pandas index."""
-    theirs = {loose(name): name for name in truth.names}
+    """The id column of each file: the first pair that shares ids, or else one that should have."""
     if options.id is not None:
         own = table.find(options.id, "--id")
-        other = theirs.get(loose(own)) or next(iter(_id_columns(truth)), None)
-        return None if other is None else (own, other)
-    sides = [_id_columns(side) for side in (table, truth)]
-    shared = [(name, theirs[loose(name)]) for name in sides[0] if loose(name) in theirs]
-    first = table.names[0]
-    if not shared and loose(first) == loose(truth.names[0]) and min(len(table.names), len(truth.names)) > 1:
-        is_label = headers.claim(first).role or first == options.target
-        shared = [] if is_label else [(first, truth.names[0])]
-    pairs = shared + [(own, other) for own in sides[0] for other in sides[1] if (own, other) not in shared]
-    for own, other in sorted(pairs, key=lambda pair: _is_index(pair[0]) or _is_index(pair[1])):
-        keys = [ids.as_ids(side.column(name)) for side, name in ((table, own), (truth, other))]
+        namesakes = [name for name in truth.names if loose(name) == loose(own)]
+        return next(((own, other) for other in namesakes + _id_columns(truth)), None)
+    strangers: list[tuple[str, str]] = []
+    for pair in _id_pairs(table, truth, options):
+        keys = [ids.as_ids(side.column(name)) for side, name in zip((table, truth), pair, strict=True)]
         if keys[0] is None or keys[1] is None:
             continue
-        is_stated = all(headers.claim(name) in (("id", 0), ("id", 1)) for name in (own, other))
-        overlaps = pc.any(pc.is_in(keys[0].cast(pa.string()), keys[1].cast(pa.string()))).as_py()
-        is_distinct = ids.first_places(keys[1]) is None
-        if is_stated or ((own, other) in shared and (is_distinct or headers.claim(own).role == "pictures")):
-            return own, other
-        if is_distinct and overlaps and not (_is_index(own) or _is_index(other)):
-            return own, other
-    return None
+        is_stated = all(headers.claim(name).rank < 2 for name in pair)  # so a repeat is a fault
+        if is_stated or all(ids.first_places(key) is None for key in keys):
+            if pc.any(pc.is_in(keys[0].cast(pa.string()), keys[1].cast(pa.string()))).as_py():
+                return strangers[0] if strangers and _is_index(pair[0]) else pair
+            strangers.append(pair)
+    return next(iter(strangers), None)
+
+
+def _id_pairs(table: Table, truth: Table, options: ReadOptions) -> list[tuple[str, str]]:
+    """Columns that could be the same id. Namesakes come first, and a saved pandas index last."""
+    pairs = list(product(_id_columns(table), _id_columns(truth)))
+    first = table.names[0], truth.names[0]
+    is_keyed = loose(first[0]) == loose(first[1]) and min(len(table.names), len(truth.names)) > 1
+    if (
+        is_keyed
+        and not headers.claim(first[0]).role
+        and first[0] != options.target
+        and table.axes(first[0]) == truth.axes(first[1]) == 1
+    ):
+        pairs.append(first)
+    real = [pair for pair in pairs if not any(map(_is_index, pair))]
+    real.sort(key=lambda pair: loose(pair[0]) != loose(pair[1]))
+    indices = [pair for pair in pairs if all(map(_is_index, pair))]
+    return real + indices
 
 
 def _is_index(name: str) -> bool:
@@ -87,14 +97,15 @@ def _id_columns(table: Table) -> list[str]:
 
 
 def _label(
-    truth: Table, options: ReadOptions, taken: set[str | None]
+    truth: Table, options: ReadOptions, taken: set[str | None], beside: list[str]
 ) -> tuple[str, dict[str, str], set[str]]:
     """The column of labels, names for its numbers, and the columns that went into it."""
     rest = [name for name in truth.names if name not in taken and name not in _id_columns(truth)]
     rest = [name for name in rest if loose(name) != "usage"]  # Kaggle's mark for public and private rows
     if options.target is None and not claimants(truth, "target") and rest:
-        if len(rest) == 1:
-            options = replace(options, target=rest[0])
+        namesakes = [name for name in rest if name in beside]
+        if len(rest) == 1 or len(namesakes) == 1:
+            options = replace(options, target=(namesakes or rest)[0])
         elif all(map(truth.holds_flags, rest)):
             truth.columns["one-hot columns"] = labels.hot_labels(truth, rest, rest)
             return "one-hot columns", {}, {*rest, "one-hot columns"}
@@ -150,7 +161,5 @@ def _key(table: Table, name: str, split: str | None) -> pa.ChunkedArray:
     if split is None:
         return key
     names, codes = split_codes(table, split)
-    prefixes = arrow.take(arrow.from_strings([name.casefold() for name in names]), codes)
-    return pc.binary_join_element_wise(
-        prefixes, ids.without_folders(key.cast(pa.string())), arrow.from_strings([": "])[0]
-    )
+    marks = arrow.take(arrow.from_strings([f"({name.casefold()})" for name in names]), codes)
+    return pc.binary_join_element_wise(key.cast(pa.string()), marks, arrow.from_strings([" "])[0])

@@ -24,11 +24,12 @@ SHAPES = {
 def on_disk(monkeypatch):
     monkeypatch.setattr(parquet, "IN_MEMORY", 0)
     monkeypatch.setattr(parquet, "CELLS", 700)
-    monkeypatch.setattr(parquet, "SIDE_BY_SIDE", 70 * 400)
+    monkeypatch.setattr(parquet, "SIDE_BY_SIDE", 70 * 250)
+    monkeypatch.setattr(parquet, "UNPACKED", 70 * 400 * 4)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("group", [300, 900])
+@pytest.mark.parametrize("group", [150, 300, 900])
 def test_large_scores_are_read_in_bounded_pieces_from_anywhere(tmp_path, monkeypatch, on_disk, shape, group):
     split = np.where(np.arange(900) % 3, "test", "val")
     pq.write_table(

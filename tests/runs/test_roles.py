@@ -37,6 +37,22 @@ READ = [
     ("label,P(cat),P(dog) / cat,80,20 / dog,60,40", {}, "cat>cat dog>cat"),
     ("truth,.pred_class,.pred_a,.pred_b / a,a,.9,.1 / b,a,.6,.4", {}, "a>a b>a"),
     ("label,logit_a,logit_b,prob_a,prob_b / a,2,0,.88,.12 / b,0,2,.12,.88", {}, "a>a b>b"),
+    (
+        "label,Class_1,Class_2,Class_3 / Class_1,.8,.1,.1 / Class_2,.1,.2,.7",
+        {},
+        "Class_1>Class_1 Class_2>Class_3",
+    ),
+    (
+        "label,prob_class_0,prob_class_1 / class_0,.8,.2 / class_1,.6,.4",
+        {},
+        "class_0>class_0 class_1>class_0",
+    ),
+    ("label,prob_x,prob_y,prob_z / 0,.99,.005,.005 / 1,.005,.005,.99", {}, "x>x y>z"),
+    ("label,cat,file,fox / 0,.99,.005,.005 / 1,.005,.005,.99", {}, "cat>cat file>fox"),
+    ("label,p_0,p_1,correct_pred / 0,.9,.1,1 / 1,.9,.1,0", {}, "0>0 1>0"),
+    ("class,prediction,time,prediction_time / a,b,1.5,2.5", {"classes": "a,b"}, "a>b"),
+    ("mode,label,pred / train,a,a / test,b,a / test,b,b", {}, "b>a b>b"),
+    ("label,pred / 1E+01,１０ / 1E5,10", {}, "10>10 1E5>10"),
     ("label,x1,x2 / 0,.3,.9 / 1,.1,.4", {"scores": "x1,x2"}, "x1>x2 x2>x2"),
     ("label,m_a,m_b / a,.3,.9 / b,.1,.4", {"scores": "m_*"}, "a>b b>b"),
     ("true_cat,true_dog,pred_cat,pred_dog / 1,0,.8,.2 / 0,1,.6,.4", {}, "cat>cat dog>cat"),
@@ -116,6 +132,8 @@ ASKED = [
     ("y_true,y_pred / 1.5,1.2 / 2.5,inf", "data row 2"),
     ("y_true,y_pred / 1.5,1.2 / 2.5,about 3 / 3,4", "data row 2: expected a number"),
     ("label,pred,sample_weight / a,a,1", "unweighted.*--drop sample_weight"),
+    ("y_true,y_pred / 1.5,1e300", "too large"),
+    ("label,pred / 1,1 / inf,0", "no class number"),
     ("split,label,pred / 0,a,b / 1,b,b", "--split"),
     ("id,label,pred / 1,a,a / 1,b,a", "'1' repeat"),
 ]
@@ -217,3 +235,8 @@ def test_class_files(tmp_path, name, text):
 def test_options_that_cannot_apply_are_refused(options):
     with pytest.raises(InputError, match=f"--{next(iter(options))}"):
         read({"target": ["a", "b"], "predicted": ["a", "a"]}, **options)
+
+
+def test_rows_without_a_split_are_counted(tmp_path):
+    run = read(write(tmp_path / "p.csv", "split,label,pred / test,a,a / ,b,a"))
+    assert (pairs(run), run.notes) == ("a>a", ("Left out 1 row without a split: data row 2.",))
