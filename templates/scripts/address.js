@@ -54,6 +54,8 @@ const sectionWatcher = new IntersectionObserver(
     const entered = entries.findLast((entry) => entry.isIntersecting);
     if (!entered) return;
     for (const link of all(".menu a")) link.ariaCurrent = link.hash === `#${entered.target.id}` ? "true" : null;
+    const [menu, current] = [document.querySelector(".menu ul"), document.querySelector(".menu [aria-current]")];
+    if (current) menu.scrollLeft = current.offsetLeft - menu.offsetLeft - menu.clientWidth / 3;
   },
   { rootMargin: "-25% 0px -74% 0px" },
 );
