@@ -200,9 +200,8 @@ def _arrays(options: dict[str, Any]) -> dict[str, Any]:
 @contextmanager
 def _opened(sources: list[Any], options: dict[str, Any]) -> Iterator[tuple[list[Run], Settings]]:
     """Read the runs, with their scores handed to the executor that the options ask for."""
-    for key in ("by", "drop"):
-        given = options.get(key) or ()
-        options[key] = (given,) if isinstance(given, str) else tuple(given)
+    if isinstance(options.get("by"), str):
+        options["by"] = [options["by"]]
     scheduler: str | None = options.pop("scheduler", None)
     executor: Executor | None = options.pop("executor", None)
     reading = ReadOptions(**_taken(options, ReadOptions))

@@ -49,6 +49,7 @@ FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "score_kind": (str, "probs|logits|ranking", "Default: told from the values."),
     "confidence": (str, "COL", "The column of top-1 confidence."),
     "id": (str, "COL", "The column that identifies a row."),
+    "labels": (str, "names|positions", "What integer labels mean, when both would fit the classes."),
     "positive": (str, "LABEL", "The class that a single score speaks for."),
     "threshold": (float, "X", "Where a single score turns positive. Default: a probability of 0.5."),
     "encoding": (str, "NAME", "The encoding of a text file that is not UTF-8."),

@@ -382,7 +382,7 @@ def test_text_stays_as_it_is():
 def test_a_name_used_twice_is_two_classes():
     m = logged([0, 2], [2, 2], ["crane", "owl", "crane"])
     assert_array_equal(m.recall, [NAN, NAN, 0.5])
-    assert "crane (0)" in str(m) and "crane (2)" in m._repr_html_()
+    assert "crane (2)" in str(m) and ">crane<" in m._repr_html_() and "crane (2)" in m._repr_html_()
     assert (m + m).support.tolist() == [0, 0, 4]
 
 

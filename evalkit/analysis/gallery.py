@@ -8,6 +8,7 @@ import numpy as np
 from evalkit.analysis.facts import Facts
 from evalkit.analysis.results import Example, Gallery, Mistakes, Pair
 from evalkit.metrics.scores import probabilities
+from evalkit.runs import arrow
 from evalkit.runs.run import Rows
 
 MISTAKES = 1000
@@ -125,8 +126,8 @@ def examples(
         if images:
             fields["picture"] = rows.pictures.data_uris(wanted)
     if rows.text is not None and images:
-        fields["text"] = [_shortened(text or "") for text in rows.text.take(wanted).to_pylist()]
-    values = {column: rows.metadata[column].take(wanted).to_pylist() for column in columns}
+        fields["text"] = [_shortened(text or "") for text in arrow.take(rows.text, wanted).to_pylist()]
+    values = {column: arrow.take(rows.metadata[column], wanted).to_pylist() for column in columns}
     fields["metadata"] = [
         {column: _shown(cells[i]) for column, cells in values.items() if cells[i] is not None}
         for i in range(len(wanted))

@@ -200,10 +200,19 @@ class Classes:
         return [self._index[label] for label in labels]
 
 
-def distinct_names(labels: Sequence[Label]) -> list[str]:
-    """Labels as text, with its position after any name that repeats."""
-    times = Counter(labels)
-    return [f"{label} ({i})" if times[label] > 1 else str(label) for i, label in enumerate(labels)]
+def distinct_names(labels: Iterable[Label]) -> list[str]:
+    """Labels as text, with repeats told apart: crane, crane (2)."""
+    names = list(map(str, labels))
+    taken, last = set(names), dict.fromkeys(names, 0)
+    told_apart = []
+    for name in names:
+        last[name] += 1
+        if last[name] > 1:
+            while f"{name} ({last[name]})" in taken:
+                last[name] += 1
+            taken.add(name := f"{name} ({last[name]})")
+        told_apart.append(name)
+    return told_apart
 
 
 def _declared(classes: Any) -> Sequence[Label]:

@@ -2,13 +2,11 @@
 
 import math
 import re
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
-from unicodedata import combining, east_asian_width
 
 import numpy as np
 
@@ -19,6 +17,7 @@ from evalkit.metrics.classes import Classes, Label, distinct_names
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.intervals import Estimate
 from evalkit.metrics.labels import as_labels
+from evalkit.metrics.table import table
 
 SHOWN = 30  # classes in a printed table, a notebook's matrix or a plot
 _HEADLINE = ("accuracy", "balanced_accuracy", "macro_precision", "macro_recall", "macro_f1", "mcc", "kappa")
@@ -107,13 +106,13 @@ class Reading:
         rows = [["class", *columns, "support"]]
         for i in shown:
             figures = [_figure(self.per_class[column][0][i]) for column in columns]
-            rows.append([_printable(self.names[i]), *figures, amount(self.cells.margins[1][i])])
-        lines = _aligned(rows)
+            rows.append([self.names[i], *figures, amount(self.cells.margins[1][i])])
+        lines = [table(rows)]
         if len(shown) < self.cells.k:
             lines.append(
                 f"The {len(shown)} most confused of {self.cells.k:,} classes; to_frame() has them all."
             )
-        return "\n".join([*lines, "", *_aligned(self._headline())])
+        return "\n".join([*lines, "", table(self._headline())])
 
     def _headline(self) -> list[list[str]]:
         size = "n" if self.cells.squares is None else "total weight"
@@ -139,7 +138,7 @@ class Reading:
         body = "".join(
             f"<tr>{_heading(n, 'row')}{''.join(row)}</tr>" for n, row in zip(names, grid, strict=True)
         )
-        headline = "\n".join(_aligned(self._headline()))
+        headline = table(self._headline())
         # The classes keep MathJax from reading a name such as $5_to_$10 as a formula.
         return (
             '<div class="tex2jax_ignore mathjax_ignore"><table>'
@@ -154,25 +153,6 @@ def amount(count: float) -> str:
 
 def _figure(value: float) -> str:
     return "n/a" if math.isnan(value) else f"{value:.4f}"
-
-
-def _printable(name: str) -> str:
-    """`name` with line breaks, control codes and what standard output cannot encode spelt out."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    plain = "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
-    return plain.encode(encoding, "backslashreplace").decode(encoding)
-
-
-def _width(text: str) -> int:
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    first, *widths = (max(map(_width, column)) for column in zip(*rows, strict=True))
-    return [
-        "  ".join([name + " " * (first - _width(name)), *map(str.rjust, figures, widths)])
-        for name, *figures in rows
-    ]
 
 
 def _heading(name: str, scope: str) -> str:

@@ -9,10 +9,10 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from evalkit.analysis.results import Results
 from evalkit.metrics.intervals import Estimate
+from evalkit.runs import arrow
 from evalkit.runs.spreadsheet import escape
 
 FORMAT_VERSION = 1
@@ -147,4 +147,4 @@ def errors_csv(results: Results) -> str:
 
 
 def _escaped(texts: list[str]) -> list[str]:
-    return escape(pa.array(texts, pa.string())).to_pylist()
+    return escape(arrow.from_strings(texts)).to_pylist()

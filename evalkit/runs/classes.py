@@ -13,10 +13,11 @@ import numpy as np
 
 from evalkit.errors import InputError, listing
 from evalkit.metrics.arrays import to_numpy
+from evalkit.metrics.classes import distinct_names
 from evalkit.runs import cells, formats, limits
 from evalkit.runs.labels import BOOLEANS, Labels, as_position, folded, is_integer, spelling
 from evalkit.runs.records import parse_json
-from evalkit.runs.table import blamed, distinct
+from evalkit.runs.table import blamed
 
 _IGNORED = ("-1", "-100")
 _NEVER_A_CLASS = re.compile(r"(?i)nan|#n/a|<na>")
@@ -41,7 +42,7 @@ def given_classes(given: Any, encoding: str | None = None) -> list[str]:
     names = [spelling(label) for label in labels]
     if not names or not all(names):
         raise InputError("the list of classes is empty or has a blank name. Give --classes a,b,c, or a file.")
-    return distinct(names)
+    return distinct_names(names)
 
 
 def _listed_in(path: Path, encoding: str | None) -> Any:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from evalkit.errors import InputError, listing
+from evalkit.metrics.classes import distinct_names
 from evalkit.runs import headers
 from evalkit.runs.classes import places_by_name
 from evalkit.runs.labels import labels_of, spelling
 from evalkit.runs.options import ReadOptions
-from evalkit.runs.table import Table, distinct
+from evalkit.runs.table import Table
 
 
 class Family(NamedTuple):
@@ -45,7 +46,7 @@ def _family(columns: Sequence[str], classes: Sequence[str]) -> Family:
         numbers = sorted(map(int, names))
         if numbers == list(range(len(names))):  # prob_00, prob_01
             names = [str(int(name)) for name in names]
-    return Family(tuple(columns), tuple(distinct(names)))
+    return Family(tuple(columns), tuple(distinct_names(names)))
 
 
 def find_family(

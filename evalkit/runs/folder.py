@@ -61,10 +61,10 @@ def loose_files(path: Path) -> list[Path]:
     named = [path / layout.PREDICTIONS, *path.glob(f"{layout.PREDICTIONS}.*")]
     found = [file for one in named for file in (one.rglob("*") if one.is_dir() else [one])]
     kept = (file for file in found if file.is_file() and not _is_hidden(file.relative_to(path)))
-    return sorted((file for file in kept if not Part.parse(file.name)), key=_in_counting_order)
+    return sorted((file for file in kept if not Part.parse(file.name)), key=in_counting_order)
 
 
-def _in_counting_order(path: Path) -> str:
+def in_counting_order(path: Path) -> str:
     """So that part-2 comes before part-10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix())
 

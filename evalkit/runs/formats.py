@@ -18,6 +18,7 @@ import numpy as np
 from evalkit.errors import InputError, listing
 from evalkit.runs import grid, joining, limits, values
 from evalkit.runs.delimited import read_delimited
+from evalkit.runs.folder import in_counting_order
 from evalkit.runs.options import ReadOptions
 from evalkit.runs.records import read_json
 from evalkit.runs.table import Table, blamed, loose
@@ -59,17 +60,12 @@ def read_path(path: Path, options: ReadOptions) -> Table:
 def parquet_parts(folder: Path) -> list[Path]:
     """The Parquet files in a folder, and in folders such as split=test/ within it."""
     found = []
-    for entry in sorted(folder.iterdir(), key=_natural) if folder.is_dir() else ():
+    for entry in sorted(folder.iterdir(), key=in_counting_order) if folder.is_dir() else ():
         if entry.is_dir():
             found += parquet_parts(entry) if "=" in entry.name else []
         elif entry.suffix.lower() in PARQUET and not entry.name.startswith((".", "_")):
             found.append(entry)
     return found
-
-
-def _natural(path: Path) -> list[str]:
-    """So that part-2 comes before part-10."""
-    return [piece.zfill(20) if piece.isdigit() else piece for piece in re.split(r"(\d+)", path.name)]
 
 
 def read_file(path: Path, options: ReadOptions) -> Table:

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalkit.errors import InputError
+from evalkit.metrics.classes import distinct_names
 from evalkit.runs import arrow, cells, headers, limits
 from evalkit.runs.spreadsheet import unescape
-from evalkit.runs.table import Table, counted, distinct, loose
+from evalkit.runs.table import Table, counted, loose
 
 HEAD = 50  # the rows in which the header is looked for
 
@@ -112,7 +113,7 @@ def tidy(names: list[str] | None, columns: list[pa.ChunkedArray], head: Sequence
     kept = [
         (name, column) for name, column in zip(names, columns, strict=False) if name or not _empty(column)
     ]
-    told_apart = distinct(name for name, _ in kept)
+    told_apart = distinct_names(name for name, _ in kept)
     table = Table(
         {name: _text(pair[1]) for name, pair in zip(told_apart, kept, strict=True)}, int(keep.sum())
     )

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from evalkit.errors import InputError, listing
+from evalkit.metrics.classes import distinct_names
 from evalkit.metrics.labels import not_hot
 from evalkit.runs import arrow, cells, limits
-from evalkit.runs.table import Table, counted, data_rows, distinct
+from evalkit.runs.table import Table, counted, data_rows
 
 BOOLEANS = {"false": "0", "true": "1"}
 MULTI_LABEL = "multi-label input is not supported"
@@ -207,4 +208,4 @@ def hot_labels(table: Table, columns: Sequence[str], classes: Sequence[str] | No
         )
     if classes is None:
         return arrow.chunked(arrow.from_numpy(places, places < 0))
-    return arrow.chunked(arrow.take(arrow.from_strings(distinct(classes)), places))
+    return arrow.chunked(arrow.take(arrow.from_strings(distinct_names(classes)), places))

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from evalkit.errors import InputError, listing
+from evalkit.metrics.classes import distinct_names
 from evalkit.runs import binary, classes, labels, limits
 from evalkit.runs.blocks import Matrix
 from evalkit.runs.families import Family
 from evalkit.runs.labels import Labels
 from evalkit.runs.options import ReadOptions
 from evalkit.runs.roles import Roles
-from evalkit.runs.table import Table, distinct
+from evalkit.runs.table import Table
 
 Legend = dict[str, str]  # the name of each class number
 
@@ -55,7 +56,7 @@ def number(
         names = classes.spellings(columns, places, names, notes, prefer_labels=declared is None)
     found = [column.positions(own) for column, own in zip(columns, places, strict=True)]
     guessed = None if predicted is None else found.pop()
-    names = distinct(shown.get(name, name) for name in names)
+    names = distinct_names(shown.get(name, name) for name in names)
     return Numbered(names, found[0], guessed, found[1:], scores, _label_one(target, places[0]), notes)
 
 
@@ -134,7 +135,7 @@ def _legend_by_argmax(scores: Matrix, names: list[str], target: Labels, predicte
 def _one_form(legend: Legend, names: list[str] | None) -> tuple[dict[str, str], Legend]:
     """Renames that make all labels names, if the classes have those, or else numbers; and what to show."""
     numbers = sorted(legend, key=int)
-    legend = dict(zip(numbers, distinct(legend[number] for number in numbers), strict=True))
+    legend = dict(zip(numbers, distinct_names(legend[number] for number in numbers), strict=True))
     if names is not None and not all(map(labels.is_integer, names)):
         return {} if None in classes.places_by_name(list(legend.values()), names) else legend, {}
     return {name: number for number, name in legend.items() if not labels.is_integer(name)}, legend

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from evalkit.runs import arrow
+
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
@@ -49,7 +51,7 @@ class Rows:
     def names(self, rows: np.ndarray) -> list[str]:
         """How these rows are shown: by id, or else by position in the split."""
         if self.ids is not None:
-            return [str(value) for value in self.ids.take(rows).to_pylist()]
+            return [str(value) for value in arrow.take(self.ids, rows).to_pylist()]
         return [str(row) for row in (rows if self.positions is None else self.positions[rows]).tolist()]
 
     def subset(self, rows: np.ndarray) -> Rows:
@@ -60,11 +62,11 @@ class Rows:
             predicted=None if self.predicted is None else self.predicted[rows],
             confidence=None if self.confidence is None else self.confidence[rows],
             scores=None if self.scores is None else self.scores.subset(rows),
-            ids=None if self.ids is None else self.ids.take(rows),
+            ids=None if self.ids is None else arrow.take(self.ids, rows),
             pictures=None if self.pictures is None else self.pictures.subset(rows),
-            text=None if self.text is None else self.text.take(rows),
+            text=None if self.text is None else arrow.take(self.text, rows),
             embeddings=None if self.embeddings is None else self.embeddings.subset(rows),
-            metadata={name: column.take(rows) for name, column in self.metadata.items()},
+            metadata={name: arrow.take(column, rows) for name, column in self.metadata.items()},
             positions=rows if self.positions is None else self.positions[rows],
         )
 

@@ -1,6 +1,6 @@
 """Named columns of one length, whatever the format they came in."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -250,18 +250,3 @@ def counted(count: int, noun: str) -> str:
 def loose(name: str) -> str:
     """A name without its case, spacing and punctuation."""
     return "".join(filter(str.isalnum, normalize("NFKC", name).casefold())) or name
-
-
-def distinct(names: Iterable[str]) -> list[str]:
-    """The same names, with repeats told apart: crane, crane (2)."""
-    names = list(names)
-    taken, last = set(names), dict.fromkeys(names, 0)
-    told_apart = []
-    for name in names:
-        last[name] += 1
-        if last[name] > 1:
-            while f"{name} ({last[name]})" in taken:
-                last[name] += 1
-            taken.add(name := f"{name} ({last[name]})")
-        told_apart.append(name)
-    return told_apart

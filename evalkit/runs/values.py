@@ -10,15 +10,16 @@ import pyarrow as pa
 
 from evalkit.errors import InputError, listing
 from evalkit.metrics.arrays import to_numpy
+from evalkit.metrics.classes import distinct_names
 from evalkit.runs import arrow, cells, headers
-from evalkit.runs.table import Table, distinct
+from evalkit.runs.table import Table
 
 CLASS_KEYS = ("classes", "class names", "classnames", "target names", "label names")
 _ESSENTIAL = ("target", "predicted", "scores", "confidence", "id", "split")
 
 
 def from_arrow(table: pa.Table) -> Table:
-    names = distinct(name.strip() for name in table.column_names)
+    names = distinct_names(name.strip() for name in table.column_names)
     return Table(dict(zip(names, map(cells.plain, table.columns), strict=True)), len(table))
 
 
@@ -27,7 +28,7 @@ def from_frame(frame: Any) -> Table:
     index = frame.index
     if any(name is not None for name in index.names) or (index.nlevels == 1 and index.dtype.kind == "O"):
         frame = frame.reset_index(drop=any(name in frame.columns for name in index.names))
-    names = distinct(str(name).strip() for name in frame.columns)
+    names = distinct_names(str(name).strip() for name in frame.columns)
     return Table({name: _from_series(frame.iloc[:, i]) for i, name in enumerate(names)}, len(frame))
 
 
