@@ -61,9 +61,9 @@ def suggestions(results: Results) -> list[str]:
 
 
 def score_metrics(results: Results) -> list[str]:
-    """The metrics that come from scores, apart from calibration."""
-    wanted = ("top_", "log_loss", "brier", "macro_roc_auc", "macro_average_precision")
-    return [name for name in results.metrics if name.startswith(wanted)]
+    """A row of the metrics that come from scores."""
+    ranks = ("top_2_accuracy", "top_5_accuracy", "macro_roc_auc", "macro_average_precision")
+    return [name for name in (*ranks, "log_loss", "brier") if name in results.metrics]
 
 
 def balance_rows(results: Results) -> list[int]:
