@@ -33,7 +33,7 @@ def fit(learner: Learner, data: Data, state: Checkpoint, path: Path) -> None:
             state.arrays["best"] = state.arrays["weights"]
         state.save(path)
         figures = (
-            f"{name.replace('_', ' ')} {row[name]:.4f}" for name in row if name.startswith(("tr", "val"))
+            f"{name.replace('_', ' ')} {row[name]:#.4g}" for name in row if name.startswith(("tr", "val"))
         )
         note(f"Epoch {len(history)}/{settings.epochs}: {', '.join(figures)}")
     learner.restore(state.arrays["best"])

@@ -85,7 +85,7 @@ FASHION_MNIST = Recipe(
     [
         _fashion("cnn", epochs=15),
         _fashion("mlp", epochs=15, hidden=256),
-        _augmented("deep", epochs=20, learning_rate=6e-3, weight_decay=0.1, augmentations=("flip", "affine")),
+        _augmented("deep", epochs=16, learning_rate=6e-3, weight_decay=0.1, augmentations=("flip", "affine")),
         SVM,
     ],
     {
@@ -161,6 +161,8 @@ FOLDER = Recipe(
             "resnet18",
             epochs=10,
             learning_rate=1e-3,
+            # The new last layer has everything to learn, and a small folder gives it few steps.
+            head_boost=10,
             weight_decay=0.01,
             batch_size=32,
             augmentations=("crop", "flip"),

@@ -37,6 +37,7 @@ class Settings:
     epochs: int = 0
     optimizer: str = ""
     learning_rate: float = 0.0
+    head_boost: float = 0.0  # the last layer's learning rate, as a multiple of the others'
     weight_decay: float = 0.0
     schedule: str = ""
     batch_size: int = 0

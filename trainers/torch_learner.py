@@ -59,7 +59,8 @@ class TorchLearner:
         self.parameters = sum(parameter.numel() for parameter in self._network.parameters())
 
     def _make_optimizer(self) -> torch.optim.Optimizer:
-        parameters, name = self._network.parameters(), self._settings.optimizer
+        parameters = [{"params": part.parameters()} for part in (self._network.body, self._network.head)]
+        name = self._settings.optimizer
         options: dict[str, Any] = {"weight_decay": self._settings.weight_decay}
         if name == "sgd":
             return torch.optim.SGD(parameters, momentum=0.9, **options)
@@ -92,7 +93,8 @@ class TorchLearner:
         loss = (functional.cross_entropy if self._classes else functional.mse_loss)(output, target)
         self._optimizer.zero_grad()
         loss.backward()
-        self._optimizer.param_groups[0]["lr"] = rate
+        body, head = self._optimizer.param_groups
+        body["lr"], head["lr"] = rate, rate * (self._settings.head_boost or 1)
         self._optimizer.step()
         return loss.detach(), output.detach()
 
