@@ -59,3 +59,9 @@ def test_mistaken_calls():
         evaluate(predicted=PREDICTED)
     with pytest.raises(TypeError, match="clases"):
         evaluate(predicted=PREDICTED, target=TARGET, clases=["a", "b"])
+
+
+def test_a_second_round_of_review_keeps_the_first(tmp_path):
+    (tmp_path / "fixes.csv").write_text("id,label\n1,1\n3,1\n")
+    results = evaluate(predicted=PREDICTED, target=TARGET, corrections=tmp_path / "fixes.csv").results
+    assert results.corrections.labels == (("1", "1"),)

@@ -61,8 +61,9 @@ def _corrected(run: Run, settings: Settings) -> tuple[Run, Corrections | None]:
     target = run.rows.target.copy()
     target[rows] = labels
     before = figures(run, gather(run), settings.bins).metrics
-    changed = int(np.count_nonzero(target != run.rows.target))
-    return replace(run, rows=replace(run.rows, target=target)), Corrections(changed, before)
+    changed = np.flatnonzero(target != run.rows.target)
+    given = tuple(zip(run.rows.names(changed), (run.classes[k] for k in target[changed]), strict=True))
+    return replace(run, rows=replace(run.rows, target=target)), Corrections(len(changed), before, given)
 
 
 def _explained(run: Run, facts: Facts, settings: Settings, results: Results) -> Results:

@@ -8,6 +8,7 @@ import numpy as np
 from evalkit.analysis.confusions import confused_pairs
 from evalkit.analysis.phrases import counted, number, percent
 from evalkit.analysis.results import Finding, Results
+from evalkit.analysis.slices import CLUSTERS
 from evalkit.analysis.training import training_findings
 
 ALPHA = 0.05
@@ -26,6 +27,7 @@ ORDER = (
     "overfitting",
     "miscalibrated",
     "label-suspects",
+    "weak-cluster",
     "shared-pictures",
     "conflicting-labels",
     "still-improving",
@@ -64,7 +66,7 @@ def _baseline(results: Results) -> Iterator[Finding]:
         yield Finding(
             "near-baseline",
             f"On {counted(results.n, 'row')}, an accuracy of {percent(accuracy.value)} {verdict} always answering "
-            f"{results.classes[results.baseline_class]}, which scores {percent(results.baseline)}.",
+            f"“{results.classes[results.baseline_class]}”, which scores {percent(results.baseline)}.",
             "classes",
         )
 
@@ -79,20 +81,16 @@ def _classes(results: Results) -> Iterator[Finding]:
     if len(unused):
         largest = int(unused[support[unused].argmax()])
         more = f", nor {counted(len(unused) - 1, 'other class', 'other classes')}" if len(unused) > 1 else ""
-        text = (
-            f"The model never predicts {results.classes[largest]} ({counted(support[largest], 'row')}){more}."
-        )
+        text = f"The model never predicts “{results.classes[largest]}” ({counted(support[largest], 'row')}){more}."
         yield Finding("never-predicted", text, "classes", largest)
     if not len(weak):
         return
     k = int(weak[(hits[weak] / support[weak]).argmin()])
     recall, rest = hits[k] / support[k], (hits.sum() - hits[k]) / (results.n - support[k])
     lead = "The weakest class is" if recall <= (hits[present] / support[present]).min() else "A weak class is"
-    text = (
-        f"{lead} {results.classes[k]}: its recall is {percent(recall)}, against {percent(rest)} for the rest"
-    )
+    text = f"{lead} “{results.classes[k]}”: its recall is {percent(recall)}, against {percent(rest)} for the rest"
     if (mistaken := results.per_class[k].mistaken_for) and len(results.classes) > 2 and mistaken[1] > 1:
-        text += f", and {mistaken[1]:,} of its {missed[k]:,} errors go to {results.classes[mistaken[0]]}"
+        text += f", and {mistaken[1]:,} of its {missed[k]:,} errors go to “{results.classes[mistaken[0]]}”"
     yield Finding("weak-class", text + ".", "confusions", k)
 
 
@@ -116,7 +114,7 @@ def _pair(results: Results) -> Iterator[Finding]:
     back = f" and the reverse {counted(pair.count - forth, 'time')}" if forth < pair.count else ""
     yield Finding(
         "confused-pair",
-        f"The model takes {results.classes[a]} for {results.classes[b]} {counted(forth, 'time')}{back}: "
+        f"The model takes “{results.classes[a]}” for “{results.classes[b]}” {counted(forth, 'time')}{back}: "
         f"{percent(pair.count / missed.sum())} of all errors.",
         "confusions",
         a,
@@ -169,9 +167,9 @@ def _imbalance(results: Results) -> Iterator[Finding]:
 def _slices(results: Results) -> Iterator[Finding]:
     if results.slices is None:
         return
-    # A user can act on their own columns; of the slices that evalkit derived, the strongest says enough.
-    derived = [part for part in results.slices.found if not set(part.columns) & set(results.slices.columns)]
-    for part in [part for part in results.slices.found if part not in derived[1:]][:SLICES]:
+    # Clusters are hard to act on, and a model's own often just mark where classes meet: one says enough.
+    clusters = [part for part in results.slices.found if CLUSTERS in part.columns]
+    for part in [*[part for part in results.slices.found if part not in clusters][:SLICES], *clusters[:1]]:
         if results.task == "regression":
             ratio = f", {part.error.value / part.rest:.1f} times as large" if part.rest else ""
             effect = (
@@ -183,20 +181,21 @@ def _slices(results: Results) -> Iterator[Finding]:
                 f"and hold {percent(part.share)} of all errors"
             )
         text = f"The {counted(part.n, 'row')} where {part.description} have {effect}."
-        yield Finding("weak-slice", text, "slices", shareable=part.shareable)
+        yield Finding(
+            "weak-cluster" if part in clusters else "weak-slice", text, "slices", shareable=part.shareable
+        )
 
 
 def _leaks(results: Results) -> Iterator[Finding]:
     if results.leaks is None:
         return
-    for split, count in results.leaks.shared:
-        if count:
-            yield Finding(
-                "leak" if count >= results.n / 100 else "shared-pictures",
-                f"{counted(count, 'picture')} ({percent(count / results.n)} of rows) also "
-                f"{'appears' if count == 1 else 'appear'} in the {split} split, so the splits are not independent.",
-                "leaks",
-            )
+    for split, count in sorted(results.leaks.shared, key=lambda shared: -shared[1]):
+        share = f"{counted(count, 'picture')} ({percent(count / results.n)} of rows)"
+        text = f"{share} {'has' if count == 1 else 'have'} a copy or near-copy in the {split} split"
+        if count >= results.n / 100:
+            yield Finding("leak", f"{text}, so the figures may be too good.", "leaks")
+        elif count:
+            yield Finding("shared-pictures", f"{text}.", "leaks")
     if results.leaks.conflicts:
         text = f"{counted(results.leaks.conflicts, 'picture has', 'pictures have')} a duplicate under another label."
         yield Finding("conflicting-labels", text, "leaks")

@@ -15,6 +15,7 @@ MISTAKES = 1000
 LARGEST_ERRORS = 200  # for regression
 LISTED_ERRORS = 10_000  # for regression, in errors.csv
 PICTURE_BYTES = 5_000_000  # for the mistakes; the other sections' pictures are few
+CROWDED = 30
 CORRECT_A_CLASS = 4
 CORRECT_CLASSES = 60
 TEXT_LENGTH = 600
@@ -39,7 +40,8 @@ def mistakes(rows: Rows, facts: Facts, worst: np.ndarray) -> Mistakes:
 def spread(cells: np.ndarray, badness: np.ndarray, budget: int) -> np.ndarray:
     """Indices of up to `budget` items, worst first, shared among their `cells`.
 
-    A cell's share grows with the square root of its size. While cells are few, each gets at least one.
+    A cell's share follows its size up to `CROWDED`, and its square root from there. While cells are few, each
+    gets at least one. Every fifth item that a cell gives is from its mild end, so close calls are there too.
     """
     order = np.argsort(-badness, kind="stable")
     if len(order) <= budget:
@@ -47,8 +49,9 @@ def spread(cells: np.ndarray, badness: np.ndarray, budget: int) -> np.ndarray:
     by_cell = np.argsort(cells[order], kind="stable")
     _, starts, sizes = np.unique(cells[order][by_cell], return_index=True, return_counts=True)
     place = np.arange(len(order)) - starts.repeat(sizes)
+    turn = np.minimum(place + place // 4 + 1, 5 * (sizes.repeat(sizes) - place))
     claim = np.empty(len(order))
-    claim[by_cell] = np.sqrt(sizes).repeat(sizes) / (place + 1)
+    claim[by_cell] = np.minimum(sizes, np.sqrt(CROWDED * sizes)).repeat(sizes) / turn
     if len(sizes) <= budget // 2:
         claim[by_cell[starts]] = np.inf
     return order[np.sort(np.argsort(-claim, kind="stable")[:budget])]

@@ -125,9 +125,9 @@ def _explorer(run: Run, scores: Matrix, keys: Keys) -> tuple[Curve, float]:
     thresholds = np.unique(grid if math.isnan(in_use) else np.append(grid, in_use))[::-1]
     is_positive = run.rows.target == positive
     sides = np.sort(score[is_positive]), np.sort(score[~is_positive])
-    true, false = (len(side) - side.searchsorted(thresholds.astype(score.dtype)) for side in sides)
+    true, false = (len(side) - side.searchsorted(thresholds.astype(score.dtype), "right") for side in sides)
     if run.rows.predicted is not None and np.any(
-        (score >= in_use) != (run.rows.predicted == positive), where=score != in_use
+        (score > in_use) != (run.rows.predicted == positive), where=score != in_use
     ):
         in_use = math.nan
     return _as_curve(positive, thresholds, true, false, *map(len, sides)), in_use

@@ -72,7 +72,7 @@ class Curve:
     """One class against the rest, thinned for drawing. Points run from the highest threshold down."""
 
     position: int
-    threshold: tuple[float, ...]  # a row is positive when its score is at least this
+    threshold: tuple[float, ...]  # a row is positive from this score up; in the explorer, above it
     true_positives: tuple[int, ...]
     false_positives: tuple[int, ...]
     positives: int

@@ -16,7 +16,16 @@ from evalkit.runs import arrow
 from evalkit.runs.spreadsheet import escape
 
 FORMAT_VERSION = 1
-FOR_THE_PAGE = {"examples", "shareable", "shared_examples", "conflict_examples", "density", "extent", "grid"}
+FOR_THE_PAGE = {
+    "examples",
+    "shareable",
+    "shared_examples",
+    "conflict_examples",
+    "density",
+    "extent",
+    "grid",
+    "labels",
+}
 
 
 def plain(value: Any) -> Any:

@@ -1,13 +1,23 @@
 """The Jinja environment that every template is rendered in."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+from jinja2.bccache import Bucket, FileSystemBytecodeCache
 
 import evalkit.templates
 from evalkit.analysis.phrases import counted
 from evalkit.errors import InputError
 from evalkit.render import words
+
+
+class _Cache(FileSystemBytecodeCache):
+    """Compiled templates, in Jinja's private temporary folder. Compiling is a fifth of a small report's time."""
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):  # a full disk here should not cost the report
+            super().dump_bytecode(bucket)
 
 
 def environment(templates: Path | None = None) -> Environment:
@@ -24,6 +34,8 @@ def environment(templates: Path | None = None) -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
+    with suppress(OSError, RuntimeError):  # there is no temporary folder that is safe to use
+        jinja.bytecode_cache = _Cache(pattern=f"evalkit-{evalkit.__version__}-%s.cache")
     jinja.filters |= {name: getattr(words, name) for name in words.__all__}
     jinja.filters |= {"counted": counted, "thousands": "{:,}".format}
     return jinja

@@ -49,7 +49,7 @@ def _metrics(results: Results, names: list[str]) -> str:
     if results.baseline_class is None:
         return f"{table(rows)}\nAlways answering the mean gives an RMSE of {number(results.baseline)}."
     commonest = printable(results.classes[results.baseline_class])
-    return f"{table(rows)}\nAlways answering {commonest} scores {percent(results.baseline)}."
+    return f"{table(rows)}\nAlways answering “{commonest}” scores {percent(results.baseline)}."
 
 
 def _classes(results: Results) -> str:

@@ -18,16 +18,16 @@ def test_the_weak_class_and_its_pair():
     matrix = [[98, 1, 1, 0], [1, 60, 38, 1], [0, 10, 89, 1], [1, 0, 0, 99]]
     found = from_matrix(matrix, ["ant", "cat", "dog", "eel"])
     assert found == {
-        "weak-class": "The weakest class is cat: its recall is 60.0%, against 95.3% for the rest, "
-        "and 38 of its 40 errors go to dog.",
-        "confused-pair": "The model takes cat for dog 38 times and the reverse 10 times: 88.9% of all errors.",
+        "weak-class": "The weakest class is “cat”: its recall is 60.0%, against 95.3% for the rest, "
+        "and 38 of its 40 errors go to “dog”.",
+        "confused-pair": "The model takes “cat” for “dog” 38 times and the reverse 10 times: 88.9% of all errors.",
     }
 
 
 def test_a_model_that_names_the_majority():
     found = from_matrix([[90, 0], [10, 0]], ["ok", "defect"])
     assert list(found) == ["near-baseline", "never-predicted", "imbalance"]
-    assert found["never-predicted"] == "The model never predicts defect (10 rows)."
+    assert found["never-predicted"] == "The model never predicts “defect” (10 rows)."
 
 
 def test_a_perfect_run_has_nothing_to_fix():

@@ -12,7 +12,7 @@ def test_a_crowded_cell_leaves_room_for_small_ones():
     cells = np.repeat([0, 1, 2], [10_000, 100, 1])
     chosen = spread(cells, -np.arange(len(cells)), 23)
     assert np.bincount(cells[chosen]).tolist() == [20, 2, 1]
-    assert chosen.tolist() == [*range(20), 10_000, 10_001, 10_100]
+    assert chosen.tolist() == [*range(16), *range(9996, 10_000), 10_000, 10_001, 10_100]
 
 
 def test_a_large_run_shows_a_share_and_lists_every_mistake():

@@ -91,7 +91,8 @@ def test_the_threshold_explorer_counts_at_each_threshold():
     at = dict(
         zip(curve.threshold, zip(curve.true_positives, curve.false_positives, strict=True), strict=True)
     )
-    assert (ranking.threshold, at[0.75], at[0.7], at[0.0]) == (0.75, (1, 0), (2, 1), (2, 2))
+    assert (ranking.threshold, at[0.75], at[0.69], at[0.0]) == (0.75, (1, 0), (2, 1), (2, 2))
+    assert at[0.7] == (1, 0)
 
 
 def one_class(scores, target):
