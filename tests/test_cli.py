@@ -74,6 +74,9 @@ def test_card_init_writes_a_form_once(cli, table):
     assert cli("card", table, "--init")[0] == 0
     assert "intended_use" in table.with_name("card.yaml").read_text("utf-8")
     assert cli("card", table, "--init")[0] == 2
+    table.with_name("card.yaml").write_text("license: mit")
+    cli("card", table)
+    assert "license: mit" in (table.with_name("week-report") / "model_card.md").read_text("utf-8")
 
 
 def test_corrections_show_before_and_after(cli, table, tmp_path):

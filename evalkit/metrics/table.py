@@ -1,6 +1,7 @@
 """Plain-text tables for a terminal."""
 
 import re
+import sys
 from collections.abc import Sequence
 from unicodedata import combining, east_asian_width
 
@@ -9,8 +10,10 @@ CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """`text` with whatever a terminal would act on spelt out."""
-    return CONTROLS.sub(lambda control: repr(control[0])[1:-1], text)
+    """`text` with whatever a terminal would act on, or could not show, spelt out."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    text = CONTROLS.sub(lambda control: repr(control[0])[1:-1], text)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -45,7 +45,7 @@ def open_folder(path: Path) -> Folder:
     several = len({part.rank for part in last}) > 1
     return Folder(
         about=about,
-        card=_read_card(path / layout.CARD),
+        card=read_card(path / layout.CARD),
         history=_read_history(path / layout.HISTORY),
         files=_files(path, parts, last, written=bool(statuses)),
         ranks=tuple(part.rank for part in last) if several else None,
@@ -186,7 +186,7 @@ def _read_about(path: Path) -> dict[str, Any]:
     return about
 
 
-def _read_card(path: Path) -> dict[str, Any]:
+def read_card(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     import yaml

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from evalkit.errors import InputError, listing
 from evalkit.runs import arrow, classes, formats, ids, labels, layout, outputs, splits, values
 from evalkit.runs.context import read_context
-from evalkit.runs.folder import Folder, loose_files, open_folder
+from evalkit.runs.folder import Folder, loose_files, open_folder, read_card
 from evalkit.runs.options import ReadOptions
 from evalkit.runs.roles import Roles, assign, claimants
 from evalkit.runs.rows import Reading, Split
@@ -81,18 +81,24 @@ def _open_path(path: Path, options: ReadOptions) -> tuple[Table, Origin]:
     name = path.resolve().name
     if not path.is_dir():
         stem = Path(name.removesuffix(".gz")).stem
-        return formats.read_file(path, options), Origin(stem, name, path.absolute().parent)
+        base = path.absolute().parent
+        return formats.read_file(path, options), Origin(stem, name, base, _card_only(base))
     path = path.resolve()
     if name == layout.PREDICTIONS and (path.parent / layout.ABOUT).is_file():
         return _open_path(path.parent, options)
     is_run = (path / layout.PREDICTIONS).is_dir() or loose_files(path)
     if not is_run and formats.parquet_parts(path):
-        return formats.read_path(path, options), Origin(name, name, path)
+        return formats.read_path(path, options), Origin(name, name, path, _card_only(path))
     folder = open_folder(path)
     file = folder.files[0].name if folder.files[0].parent == path else name
     origin = Origin(str(folder.about.get("name") or name), file, path, folder)
     with blamed(file):
         return formats.read_files(folder.files, path, options), origin
+
+
+def _card_only(folder: Path) -> Folder:
+    """Outside a run directory, only a card.yaml beside the predictions speaks for them."""
+    return replace(_NO_FOLDER, card=read_card(folder / layout.CARD))
 
 
 def _with_run_facts(options: ReadOptions, folder: Folder) -> ReadOptions:

@@ -51,7 +51,7 @@ class Rows:
     def names(self, rows: np.ndarray) -> list[str]:
         """How these rows are shown: by id, or else by position in the split."""
         if self.ids is not None:
-            return [str(value) for value in arrow.take(self.ids, rows).to_pylist()]
+            return [str(value) for value in arrow.take(self.ids, np.asarray(rows)).to_pylist()]
         return [str(row) for row in (rows if self.positions is None else self.positions[rows]).tolist()]
 
     def subset(self, rows: np.ndarray) -> Rows:
