@@ -64,5 +64,7 @@ def auc_change(value: float, target: np.ndarray, base: np.ndarray, new: np.ndarr
     parts = moved**2 * (sizes / (sizes - 1))[classes]
     if not parts.any():
         return Estimate(value)
-    reach = student(len(target) - len(sizes)) * math.sqrt(parts.sum())
+    # Near an AUC of 1 a few rows carry the variance, and only they count as degrees of freedom.
+    carrying = round(parts.sum() ** 2 / (parts**2).sum())
+    reach = student(carrying) * math.sqrt(parts.sum())
     return Estimate(value, value - reach, value + reach)

@@ -133,7 +133,11 @@ def test_binary_auc_interval_is_delongs_with_ties(monkeypatch):
     runs = (run_of(target, logits=np.stack([0 * z, z], axis=1), classes="ab") for z in scores)
     change = only(*runs).metrics["macro_roc_auc"].change
     assert change.value == pytest.approx(gain.mean())
-    assert change.high - change.value == pytest.approx(stats.t.ppf(0.975, 298) * error, rel=1e-3)
+    squares = np.concatenate(
+        [((gain.mean(axis) - gain.mean()) / gain.shape[1 - axis]) ** 2 for axis in (0, 1)]
+    )
+    freedom = round(squares.sum() ** 2 / (squares**2).sum())
+    assert change.high - change.value == pytest.approx(stats.t.ppf(0.975, freedom) * error, rel=1e-3)
 
 
 @pytest.mark.parametrize("classes", ["abc", ()])
@@ -252,3 +256,9 @@ def test_imagenet(published):
     (found,) = evalkit.compare(*files, classes=published / "imagenet_classes.txt").to_dict()["comparisons"]
     assert found["accuracy_change"]["value"] == pytest.approx(0.81224 - 0.75112)
     assert (found["outcome"], len(found["per_class"])) == ("better", 1000)
+
+
+def test_auc_has_no_interval_when_a_class_is_tiny():
+    target, *logits = noisy_logits(20, 3, [1, 2])
+    change = only(*(run_of(target, logits=scores) for scores in logits)).metrics["macro_roc_auc"].change
+    assert change.value > 0 and math.isnan(change.low)

@@ -72,6 +72,11 @@ def test_mean_p_agrees_with_scipy_and_survives_no_spread():
     assert [mean_p(np.zeros(9)), mean_p(np.ones(1)), mean_p(np.ones(4))] == [1, 1, 1 / 8]
 
 
+def test_equally_good_regressions_with_heavy_tails_differ_about_one_time_in_twenty_at_most():
+    common, base, new = np.random.default_rng(0).standard_t(5, (3, 5000, 100))
+    assert np.mean([mean_p(row) < 0.05 for row in (common + new) ** 2 - (common + base) ** 2]) < 0.056
+
+
 def test_ratio_bounds_are_where_the_t_test_rejects():
     rng = np.random.default_rng(0)
     bottom = rng.exponential(size=50)
