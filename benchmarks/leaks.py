@@ -16,9 +16,9 @@ from PIL import Image
 from sklearn.datasets import load_digits
 from torchvision import datasets
 
-from evalkit.analysis.copies import find_copies
-from evalkit.runs.pictures import from_array
-from evalkit.runs.survey import survey
+from evalkit.analysis.leaks.copies import find_copies
+from evalkit.runs.images.pictures import from_array
+from evalkit.runs.images.survey import survey
 
 COPIES = 500
 Change = Callable[[Image.Image], Image.Image]

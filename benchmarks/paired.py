@@ -12,8 +12,8 @@ from functools import partial
 
 import numpy as np
 
-from evalkit.analysis.changes import ComparisonResults
 from evalkit.analysis.comparison import compare_runs
+from evalkit.analysis.comparison.changes import ComparisonResults
 from evalkit.analysis.settings import Settings
 from evalkit.render.words import title
 from evalkit.runs.blocks import Matrix

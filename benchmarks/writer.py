@@ -18,8 +18,8 @@ from evalkit.trainers.recipes import RECIPES
 
 from evalkit import RunWriter
 from evalkit.runs.folder import open_folder
-from evalkit.runs.pictures import from_parquet
-from evalkit.runs.survey import survey
+from evalkit.runs.images.pictures import from_parquet
+from evalkit.runs.images.survey import survey
 
 BATCH = 128
 NORMALISED = {"mean": (0.49, 0.48, 0.45), "std": (0.25, 0.24, 0.26)}

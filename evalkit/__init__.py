@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from evalkit.api import Comparison, Evaluation, check, compare, evaluate
     from evalkit.errors import InputError
     from evalkit.logger import MetricLogger
-    from evalkit.runs.writer import RunWriter
+    from evalkit.runs.writing.writer import RunWriter
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,7 +28,7 @@ __all__ = [
 # Python started in a checkout finds this folder first; templates and trainers are in the installed one.
 __path__ = extend_path(__path__, __name__)
 
-_HOMES = {"InputError": "errors", "MetricLogger": "logger", "RunWriter": "runs.writer"}
+_HOMES = {"InputError": "errors", "MetricLogger": "logger", "RunWriter": "runs.writing.writer"}
 
 
 def __getattr__(name: str) -> Any:

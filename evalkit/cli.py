@@ -70,13 +70,17 @@ def card(path: Path, output: Path | None = None, init: bool = False, **options: 
 def compare(
     base: Path, new: list[Path], output: Path | None = None, as_json: bool = False, **options: Any
 ) -> None:
+    from evalkit.render.terminal import comparison_contents
+
     saving = output is not None or not as_json
     comparison = evalkit.compare(base, *new, depth="gallery" if saving else "findings", **options)
     _note(*comparison.results.notes)
     saved = _save(output or _report_folder(new[-1]), comparison.files()) if saving else None
     _print(comparison, as_json)
     if saved:
-        print(f"\nComparison: {saved.paths['comparison.html']}", file=sys.stderr if as_json else sys.stdout)
+        print(flush=True, file=sys.stderr if as_json else sys.stdout)
+        _note(comparison_contents(comparison.results))
+        print(f"Comparison: {saved.paths['comparison.html']}", file=sys.stderr if as_json else sys.stdout)
 
 
 def check(
@@ -124,8 +128,10 @@ COMMANDS: dict[str, Any] = {
 
 
 def _evaluated(path: Path, **options: Any) -> "evalkit.Evaluation":
+    from evalkit.render.card_answers import read_answers
+
     evaluation = evalkit.evaluate(path, **options)
-    _note(evaluation.results.roles, *evaluation.results.notes)
+    _note(evaluation.results.roles, *evaluation.results.notes, *read_answers(evaluation.results.card).unknown)
     return evaluation
 
 

@@ -1,4 +1,4 @@
-"""The one error that evalkit raises for bad input."""
+"""The one error that evalkit raises for bad input, and help with wording messages."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -15,3 +15,8 @@ def listing(items: Iterable[object], total: int | None = None, most: int = 5) ->
         total = len(items)
     shown = ", ".join(str(item) for item in islice(items, most))
     return shown if total <= most else f"{shown} and {total - most:,} more"
+
+
+def counted(n: int, noun: str, plural: str | None = None) -> str:
+    """``"1 row"``, ``"1,200 rows"``."""
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"

@@ -55,7 +55,8 @@ def test_the_wheel_adds_one_name_and_holds_every_file(wheel):
     assert {name.split("/")[0] for name in names if "dist-info" not in name} == {"evalkit"}
     sources = (path for folder in ("templates", "trainers") for path in (ROOT / folder).rglob("*.*"))
     wanted = {f"evalkit/{path.relative_to(ROOT).as_posix()}" for path in sources if path.suffix != ".pyc"}
-    assert wanted | {"evalkit/py.typed"} <= names
+    modules = {path.relative_to(ROOT).as_posix() for path in (ROOT / "evalkit").rglob("*.py")}
+    assert wanted | modules | {"evalkit/py.typed"} <= names
 
 
 def test_the_demo_runs_beside_a_users_own_modules(evalkit, tmp_path):

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from evalkit.analysis.phrases import counted
-from evalkit.errors import InputError, listing
+from evalkit.errors import InputError, counted, listing
 from evalkit.metrics.scores import Keys, RowScores, kind_of, score_rows, widest
 from evalkit.runs.blocks import Matrix
 from evalkit.runs.run import Rows, Run

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from evalkit.analysis.confusions import confused_pairs
-from evalkit.analysis.phrases import counted, number, percent
+from evalkit.analysis.phrases import number, percent
 from evalkit.analysis.results import Finding, Results
 from evalkit.analysis.slices import CLUSTERS
 from evalkit.analysis.training import training_findings
+from evalkit.errors import counted
 
 ALPHA = 0.05
 SLICES = 2

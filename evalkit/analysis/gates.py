@@ -8,8 +8,8 @@ from difflib import get_close_matches
 from typing import Any, Literal
 
 from evalkit.analysis.analyse import analyse
-from evalkit.analysis.changes import ComparisonResults
 from evalkit.analysis.comparison import compare_runs
+from evalkit.analysis.comparison.changes import ComparisonResults
 from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
 from evalkit.errors import InputError, listing

@@ -31,8 +31,3 @@ def p_value(p: float) -> str:
     if math.isnan(p):
         return "p n/a"
     return "p < 1e-300" if p < 1e-300 else f"p = {p:.3g}"
-
-
-def counted(n: int, noun: str, plural: str | None = None) -> str:
-    """``"1 row"``, ``"1,200 rows"``."""
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"

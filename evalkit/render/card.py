@@ -41,16 +41,10 @@ def card_form(results: Results) -> str:
     return environment().get_template("card/form.yaml").render(name=name, questions=QUESTIONS)
 
 
-def card_warnings(card: Mapping[str, Any]) -> tuple[str, ...]:
-    """A sentence for each unknown key in card.yaml. A malformed value is an `InputError`."""
-    return read_answers(card).unknown
-
-
 def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
     answers = read_answers(results.card)
     # A cluster's number means nothing without its pictures, so the card sums clusters up in one line.
     clusters = [found for found in _shareable(results) if CLUSTERS in found.columns]
-    named = [found.description for found in clusters]
     return render_markdown(
         "card/card.md",
         templates,
@@ -62,11 +56,7 @@ def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
         facts={part: _facts(results.about.get(part)) for part in ("settings", "preprocessing", "versions")},
         metrics=[name for name in dict.fromkeys([*headline(results), *DETAIL]) if name in results.metrics],
         classes=_classes(results),
-        findings=[
-            finding
-            for finding in results.findings
-            if finding.shareable and not any(name in finding.text for name in named)
-        ],
+        findings=[found for found in results.findings if found.shareable and found.code != "weak-cluster"],
         clusters=clusters,
         training_rows=[part for part in results.balance if (part.split or "").lower() in TRAINING_SPLITS],
         probes=_probes(results.about.get("probes")),
@@ -79,7 +69,7 @@ def _classes(results: Results) -> list[ClassResult]:
     if len(results.per_class) <= ALL_CLASSES:
         return list(results.per_class)
     tested = (entry for entry in results.per_class if entry.support)
-    return sorted(tested, key=lambda entry: (entry.metrics["f1"].value, -entry.support))[:WEAKEST]
+    return sorted(tested, key=lambda entry: (entry.metrics["recall"].value, -entry.support))[:WEAKEST]
 
 
 def _shareable(results: Results) -> list[Slice]:

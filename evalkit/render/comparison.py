@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from evalkit.analysis.changes import ClassChange, Comparison, ComparisonResults
-from evalkit.analysis.phrases import counted, percent
-from evalkit.analysis.verdicts import signed, signed_interval
+from evalkit.analysis.comparison.changes import ClassChange, Comparison, ComparisonResults
+from evalkit.analysis.comparison.verdicts import signed, signed_interval
+from evalkit.analysis.phrases import percent
+from evalkit.errors import counted
 from evalkit.metrics.intervals import Estimate
 from evalkit.metrics.table import printable, table
 from evalkit.render.data import FORMAT_VERSION, plain

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from evalkit.analysis.changes import ChangedRow, ClassChange, Comparison, ComparisonResults
+from evalkit.analysis.comparison.changes import ChangedRow, ClassChange, Comparison, ComparisonResults
+from evalkit.analysis.comparison.verdicts import signed
 from evalkit.analysis.phrases import number, percent
 from evalkit.analysis.results import Example, Training
-from evalkit.analysis.verdicts import signed
 from evalkit.metrics.intervals import Estimate
 from evalkit.render.album import Album
 from evalkit.render.comparison import change_text

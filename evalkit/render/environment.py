@@ -7,8 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoes
 from jinja2.bccache import Bucket, FileSystemBytecodeCache
 
 import evalkit.templates
-from evalkit.analysis.phrases import counted
-from evalkit.errors import InputError
+from evalkit.errors import InputError, counted
 from evalkit.render import words
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evalkit.analysis.phrases import counted
 from evalkit.analysis.results import (
     Balance,
     Bin,
@@ -18,6 +17,7 @@ from evalkit.analysis.results import (
     Results,
     Training,
 )
+from evalkit.errors import counted
 from evalkit.metrics.intervals import Estimate
 from evalkit.metrics.table import printable
 from evalkit.render import words

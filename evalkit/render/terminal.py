@@ -1,15 +1,20 @@
 """Results as plain text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from evalkit.analysis.phrases import counted, number, percent
+from evalkit.analysis.phrases import number, percent
 from evalkit.analysis.results import Results
-from evalkit.errors import listing
+from evalkit.errors import counted, listing
 from evalkit.metrics.table import printable, table
 from evalkit.render.words import figure, headline, interval, title
 
+if TYPE_CHECKING:
+    from evalkit.analysis.comparison import ComparisonResults
+
 CLASSES = 20
 FINDINGS = 5
+PARTS = {"file": "file names", "picture": "pictures", "text": "text"}
 
 
 def summary_text(results: Results, full: bool = True) -> str:
@@ -76,15 +81,19 @@ def _breakdowns(results: Results) -> Iterator[str]:
 
 
 def contents_line(results: Results) -> str:
-    """What of the user's data the page holds, so that they know before sending it."""
-    gallery = results.gallery
-    held = {
-        "id": True,
-        "file name": any(example.file for example in gallery.examples.values()),
-        "picture": gallery.pictures,
-        "text": gallery.text,
-    }
-    parts = ", ".join(name for name, present in held.items() if present)
-    metadata = f", with {listing(gallery.columns, most=8)}" if gallery.columns else ""
-    remedy = " --no-images leaves out pictures and text." if gallery.pictures or gallery.text else ""
-    return f"The page contains the {parts} and labels of {counted(len(gallery.examples), 'row')}{metadata}.{remedy}"
+    """What of the user's data the report holds, so that they know before sending it."""
+    return _contents(list(results.gallery.examples.values()), results.gallery.columns)
+
+
+def comparison_contents(results: "ComparisonResults") -> str:
+    """The same for a comparison's page."""
+    rows = {row.id: row for one in results.comparisons for row in (*one.fixed_rows, *one.broken_rows)}
+    return _contents(list(rows.values()), ())
+
+
+def _contents(rows: Sequence[object], columns: Sequence[str]) -> str:
+    held = [name for field, name in PARTS.items() if any(getattr(row, field, None) for row in rows)]
+    metadata = f", with {listing(columns, most=8)}" if columns else ""
+    remedy = " --no-images leaves out pictures and text." if {"pictures", "text"} & set(held) else ""
+    parts = ", ".join(["ids", *held])
+    return f"The page contains the {parts} and labels of {counted(len(rows), 'row')}{metadata}.{remedy}"

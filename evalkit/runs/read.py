@@ -17,16 +17,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalkit.errors import InputError, listing
-from evalkit.runs import arrow, classes, formats, ids, labels, layout, outputs, splits, values
-from evalkit.runs.context import read_context
+from evalkit.runs import arrow, layout
+from evalkit.runs.columns import classes, ids, labels, outputs, splits
+from evalkit.runs.columns.context import read_context
+from evalkit.runs.columns.roles import Roles, assign, claimants
+from evalkit.runs.columns.rows import Reading, Split
+from evalkit.runs.columns.task import decide_task
+from evalkit.runs.columns.truth import join_truth
 from evalkit.runs.folder import Folder, loose_files, open_folder, read_card
 from evalkit.runs.options import ReadOptions
-from evalkit.runs.roles import Roles, assign, claimants
-from evalkit.runs.rows import Reading, Split
 from evalkit.runs.run import Run, Task
-from evalkit.runs.table import Table, blamed
-from evalkit.runs.task import decide_task
-from evalkit.runs.truth import join_truth
+from evalkit.runs.tables import formats, values
+from evalkit.runs.tables.table import Table, blamed
 
 _NO_FOLDER = Folder({}, {}, {}, (), None, (), (), True)
 _DEFAULTS = ReadOptions()

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from evalkit.errors import InputError
 from evalkit.runs import arrow
+from evalkit.runs.images.stores import open_parquet, run_range, stored_range
+from evalkit.runs.images.survey import WIDTH, releveled
 from evalkit.runs.layout import Part
 from evalkit.runs.run import Reference
-from evalkit.runs.stores import open_parquet, run_range, stored_range
-from evalkit.runs.survey import WIDTH, releveled
 
 
 def read_reference(split: str, parts: dict[Part, Path]) -> Reference:

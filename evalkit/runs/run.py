@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from evalkit.runs.blocks import Matrix
-    from evalkit.runs.pictures import Pictures
+    from evalkit.runs.images.pictures import Pictures
 
 Task = Literal["classification", "regression"]
 ScoreKind = Literal["probs", "logits", "ranking"]

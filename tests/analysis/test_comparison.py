@@ -124,7 +124,7 @@ def test_changes_agree_with_scikit_learn():
 
 
 def test_binary_auc_interval_is_delongs_with_ties(monkeypatch):
-    monkeypatch.setattr("evalkit.analysis.differences.AUC_BLOCK", 128)
+    monkeypatch.setattr("evalkit.analysis.comparison.differences.AUC_BLOCK", 128)
     target, *logits = noisy_logits(300, 2, [1, 1.5])
     scores = [np.round(z[:, 1] - z[:, 0]) for z in logits]
     wins = [(np.sign(z[target == 1, None] - z[target == 0]) + 1) / 2 for z in scores]

@@ -6,12 +6,12 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from evalkit import RunWriter
-from evalkit.analysis.copies import find_copies
 from evalkit.analysis.leaks import EXAMPLES, find_leaks
-from evalkit.runs.pictures import from_array
+from evalkit.analysis.leaks.copies import find_copies
+from evalkit.runs.images.pictures import from_array
+from evalkit.runs.images.survey import survey
 from evalkit.runs.read import read_run
 from evalkit.runs.run import Reference, Rows, Run
-from evalkit.runs.survey import survey
 
 
 def scenes(n, side=32):

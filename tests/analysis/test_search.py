@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import hypergeom, poisson
 
-from evalkit.analysis.search import Baseline, log_tail
+from evalkit.analysis.slices.search import Baseline, log_tail
 
 
 @pytest.mark.parametrize(("mean", "count"), [(0.01, 3), (0.1, 4), (1, 9), (16, 40), (1000, 1150)])

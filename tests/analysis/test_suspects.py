@@ -8,8 +8,8 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 from evalkit.analysis import suspects
-from evalkit.analysis.candidates import POWERS, candidates
 from evalkit.analysis.suspects import find_suspects
+from evalkit.analysis.suspects.candidates import POWERS, candidates
 from evalkit.errors import InputError
 from evalkit.runs.blocks import ArraySource, Matrix
 

@@ -9,7 +9,7 @@ from paired_runs import changed, noisy_logits, run_of
 from evalkit.analysis.comparison import compare_runs
 from evalkit.analysis.settings import Settings
 from evalkit.render.comparison import comparison_dict, comparison_text, render_comparison
-from evalkit.runs import pictures
+from evalkit.runs.images import pictures
 
 NAMES = ["</script><b>", "R&D", "猫"]
 

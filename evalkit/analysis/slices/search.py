@@ -1,0 +1,230 @@
+"""Search binned columns, and pairs of them, for rows that score worse than their strata explain.
+
+The test is the stratified permutation test of a sum (Mantel and Haenszel 1959), with a skewed tail.
+Slices are counted a table at a time: one table for each feature, and one for each pair.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evalkit.analysis.slices.binning import Feature
+from evalkit.progress import track
+
+ALPHA = 0.05
+MOST = 10  # slices reported
+SMALLEST = 5  # rows in a slice
+LARGEST = 0.8  # of all rows: a larger slice is the norm, not a weak spot
+LIFT = 1.2  # how much worse than the rest a slice must be, however many rows make it certain
+NESTED_LIFT = 1.5  # and how much worse than a stronger slice that it is related to
+PAIRS = 1000  # tables of pairs at most
+PAIR_WORK = 60_000_000  # and their number times the rows
+EXPLAINED = 0.001  # the p-value that a pair needs beside a simpler slice
+SHORTLIST = 30  # slices a round that get the full test
+
+
+class Condition(NamedTuple):
+    feature: Feature
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Hit:
+    conditions: tuple[Condition, ...]
+    p_adjusted: float
+
+
+class Baseline:
+    """What each row's stratum leads one to expect of its score, and the variance about that."""
+
+    def __init__(self, score: np.ndarray, strata: np.ndarray) -> None:
+        self.score = score
+        self.strata = (np.cumsum(np.bincount(strata) > 0) - 1)[strata]
+        self.sizes = np.bincount(self.strata)
+        self.excess = score - (np.bincount(self.strata, score) / self.sizes)[self.strata]
+        self.variances = np.bincount(self.strata, self.excess**2) / np.maximum(self.sizes - 1, 1)
+        self.variance = self.variances[self.strata]
+        self.total = float(self.variance.sum())
+        over = self.excess.clip(0)
+        squares = np.bincount(self.strata, over * over)
+        # The typical upward jump, in the stratum where it is largest. It sets the weight of the tail.
+        self.jump = float((np.bincount(self.strata, over * over * over) / np.maximum(squares, 1e-12)).max())
+
+    def given(self, members: np.ndarray) -> "Baseline":
+        """The baseline once a slice is known, so that what it explains counts no longer."""
+        return Baseline(self.score, self.strata * 2 + members)
+
+    def log_p(self, rows: np.ndarray) -> float:
+        counts = np.bincount(self.strata[rows], minlength=len(self.sizes))
+        variance = self.variances @ (counts * (1 - counts / self.sizes))
+        return float(log_tail(self.excess[rows].sum(), variance, self.jump))
+
+    def lifts(self, rows: np.ndarray) -> tuple[float, float]:
+        """Observed over expected in these rows, and that over the same ratio in all the others."""
+        seen, excess = float(self.score[rows].sum()), float(self.excess[rows].sum())
+        others = float(self.score.sum()) - seen
+        own = seen / (seen - excess)
+        return own, own * (others + excess) / others if others > 1e-9 else math.inf
+
+
+def log_tail(excess: ArrayLike, variance: ArrayLike, jump: float) -> np.ndarray:
+    """The log chance that a sum with this variance exceeds its mean by `excess` or more.
+
+    The sum is taken as a Poisson count of jumps, which is more skewed than the real one (Bennett 1962),
+    where a normal tail would be far too light for small slices. The Poisson tail is Barndorff-Nielsen's
+    r* with a continuity correction, and the normal tail of r* is bounded by Mills' ratio.
+    """
+    with np.errstate(all="ignore"):
+        mean = np.asarray(variance) / jump**2
+        over = np.asarray(excess) / jump - 0.5
+        tilt = np.log1p(over / mean)
+        root = np.sqrt(2 * ((mean + over) * tilt - over))
+        z = root + np.log(over / np.sqrt(mean) / root) / root
+        return np.where((over > 0) & (mean > 1e-9) & (z > 1), -z * z / 2 - np.log(z * math.sqrt(math.tau)), 0)
+
+
+class Table:
+    """Every slice of one feature, or of one pair. `peers` tables share what is allowed of false alarms."""
+
+    def __init__(self, features: tuple[Feature, ...], peers: float, fine: bool = False) -> None:
+        self.features, self.peers = features, peers
+        self.runs = [feature.alone if fine else feature.paired for feature in features]
+        self.tried = 0
+
+    @property
+    def penalty(self) -> float:
+        """The log of Bonferroni's factor."""
+        return math.log(self.peers * max(self.tried, 1))
+
+    def best(self, baseline: Baseline) -> list[tuple[float, tuple[Condition, ...]]]:
+        """The two most promising slices, each with an upper bound on its adjusted log p-value."""
+        cells = self.features[0].bins.astype(np.intp)
+        for feature in self.features[1:]:
+            cells *= feature.size
+            cells += feature.bins
+        n, excess, variance = self._sums(cells, (None, baseline.excess, baseline.variance))
+        eligible = (n >= SMALLEST) & (n <= LARGEST * len(cells))
+        self.tried = int(eligible.sum())
+        which = np.flatnonzero(eligible & (excess > 1e-6))
+        # The exact variance needs counts by stratum. By Cauchy-Schwarz it is no larger than this.
+        bound = variance[which] * (1 - variance[which] / baseline.total)
+        log_p = log_tail(excess[which], bound, baseline.jump) + self.penalty
+        return [(float(log_p[i]), self._conditions(which[i])) for i in np.argsort(log_p, kind="stable")[:2]]
+
+    def _sums(self, cells: np.ndarray, weights: Sequence[np.ndarray | None]) -> np.ndarray:
+        """Each weight's total in each slice, from running totals over the bins."""
+        shape = [feature.size for feature in self.features]
+        sums = np.stack([np.bincount(cells, weight, math.prod(shape)) for weight in weights])
+        sums = sums.reshape(-1, *shape)
+        for axis, runs in enumerate(self.runs, 1):
+            running = sums.cumsum(axis)
+            starts = runs[:, 0]
+            sums = running.take(runs[:, 1] - 1, axis) - running.take(starts, axis) + sums.take(starts, axis)
+        return sums.reshape(len(weights), -1)
+
+    def _conditions(self, index: np.intp) -> tuple[Condition, ...]:
+        places = np.unravel_index(index, [len(runs) for runs in self.runs])
+        return tuple(
+            Condition(feature, *runs[place].tolist())
+            for feature, runs, place in zip(self.features, self.runs, places, strict=True)
+        )
+
+
+def search(
+    features: Sequence[Feature], baseline: Baseline, matters: Callable[[np.ndarray], bool]
+) -> tuple[list[Hit], int]:
+    """The slices that stand out, strongest first, and how many were tried.
+
+    Half of the allowed false alarms go to single features and half to pairs, evenly among their tables.
+    `matters` may veto a slice, given its rows.
+    """
+    pairable = [feature for feature in features if len(feature.paired)]
+    possible = len(pairable) * (len(pairable) - 1) // 2
+    singles = [Table((feature,), len(features) * (2 if possible else 1), fine=True) for feature in features]
+    leads = _leads(singles, baseline)
+    # The pairs are picked by looking at the errors, so the correction counts those passed over too.
+    promise = {lead.table.features[0]: lead.bound for lead in reversed(leads)}
+    ranked = np.argsort([promise.get(feature, math.inf) for feature in pairable], kind="stable")
+    chosen = ((pairable[i], pairable[j]) for i, j in _pairs(ranked.tolist(), len(baseline.score)))
+    pairs = [Table((a, b), 2 * possible) for a, b in chosen if a.variable is not b.variable]
+    leads = sorted(leads + _leads(pairs, baseline), key=lambda lead: lead.bound)
+    return list(_distinct(leads, baseline, matters)), sum(table.tried for table in singles + pairs)
+
+
+class _Lead(NamedTuple):
+    bound: float
+    conditions: tuple[Condition, ...]
+    table: Table
+
+    def members(self) -> np.ndarray:
+        return np.logical_and.reduce([(f.bins >= low) & (f.bins < high) for f, low, high in self.conditions])
+
+    def log_p(self, baseline: Baseline) -> float:
+        return baseline.log_p(np.flatnonzero(self.members())) + self.table.penalty
+
+
+def _leads(tables: Sequence[Table], baseline: Baseline) -> list[_Lead]:
+    tracked = track(tables, "Searching slices", len(tables))
+    found = [_Lead(*best, table) for table in tracked for best in table.best(baseline)]
+    return sorted(found, key=lambda lead: lead.bound)
+
+
+def _pairs(ranked: Sequence[int], n: int) -> list[list[int]]:
+    """As many pairs as the budget allows: the best features with nearly all, the next with fewer."""
+    budget = min(PAIRS, PAIR_WORK // n)
+    places = sorted(combinations(range(min(len(ranked), budget)), 2), key=lambda ij: (ij[0] + 1) * ij[1])
+    return [sorted((ranked[i], ranked[j])) for i, j in places[:budget]]
+
+
+def _distinct(leads: list[_Lead], first: Baseline, matters: Callable[[np.ndarray], bool]) -> Iterator[Hit]:
+    """Take the strongest slice, allow for it, and search again, so that no weakness is listed twice."""
+    baseline, taken = first, list[_Lead]()
+    for _ in range(2 * MOST):  # a slice that is real but slight is allowed for without being listed
+        lead = _strongest(leads[:SHORTLIST], first, baseline) if len(taken) < MOST else None
+        if lead is None:
+            return
+        members, log_p = lead.members(), lead.log_p(first)
+        if log_p <= math.log(ALPHA) and _adds(lead, baseline, taken) and matters(np.flatnonzero(members)):
+            yield Hit(lead.conditions, max(math.exp(log_p), 1e-300))
+            taken.append(lead)
+        baseline = baseline.given(members)
+        hopeful = (lead.table for i, lead in enumerate(leads) if i < SHORTLIST or lead.bound < 0)
+        leads = _leads(list(dict.fromkeys(hopeful)), baseline)
+
+
+def _strongest(leads: Sequence[_Lead], first: Baseline, baseline: Baseline) -> _Lead | None:
+    """The most significant lead, if any is; but a single condition rather than a pair that it explains."""
+    tested = sorted(((lead.log_p(baseline), lead) for lead in leads), key=itemgetter(0))
+    significant = [lead for log_p, lead in tested if log_p <= math.log(ALPHA)]
+    if not significant:
+        return None
+    best = significant[0]
+    if len(best.conditions) == 1:
+        return best
+    single = next((lead for lead in significant if len(lead.conditions) == 1), None)
+    if single and first.given(single.members()).log_p(np.flatnonzero(best.members())) > math.log(EXPLAINED):
+        return single
+    # The pair is real. Finer cuts may describe it better, if they can pay for the extra tries.
+    finer = _leads([Table(best.table.features, best.table.peers, fine=True)], baseline)
+    return min([best, *finer], key=lambda lead: lead.log_p(baseline))
+
+
+def _adds(lead: _Lead, baseline: Baseline, taken: Sequence[_Lead]) -> bool:
+    """Whether a slice is worse by a margin that matters, given the slices already taken."""
+    own, relative = baseline.lifts(np.flatnonzero(lead.members()))
+    return own >= NESTED_LIFT if any(_related(lead, other) for other in taken) else relative >= LIFT
+
+
+def _related(a: _Lead, b: _Lead) -> bool:
+    """Whether two slices are ranges of the same columns, or one lies mostly within the other."""
+    if a.table.features == b.table.features and any(feature.ordered for feature in a.table.features):
+        return True
+    first, second = a.members(), b.members()
+    return bool(2 * (first & second).sum() > min(first.sum(), second.sum()))

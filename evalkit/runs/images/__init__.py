@@ -1,0 +1,1 @@
+"""A run's pictures: where they are kept, and how they are decoded, encoded and fingerprinted."""

@@ -1,0 +1,1 @@
+"""From a file or from values in memory to named columns, whatever the format."""

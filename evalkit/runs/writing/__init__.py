@@ -1,0 +1,1 @@
+"""`RunWriter`, and the steps from a logged batch to a Parquet part."""
