@@ -142,7 +142,7 @@ def test_values_of_many_valued_columns_stay_out(results):
 def test_numbered_clusters_are_summed_up_in_one_line(results):
     (found,) = slices(("embedding cluster = 16", True)).found
     clustered = replace(slices(), found=(replace(found, columns=("embedding cluster",)),))
-    finding = Finding("weak-slice", "The rows where embedding cluster = 16 are bad.", "slices")
+    finding = Finding("weak-cluster", "The rows where embedding cluster = 16 are bad.", "slices")
     text = card(results, slices=clustered, findings=[finding])
     assert "cluster = 16" not in text and "It has 50 rows and an error rate of 40.0%" in text
 
