@@ -17,6 +17,7 @@ from evalkit.analysis.analyse import analyse
 from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
 from evalkit.errors import InputError
+from evalkit.progress import stage
 from evalkit.render.data import errors_csv, json_text, metrics_dict
 from evalkit.render.output import Saved, save_files
 from evalkit.render.terminal import summary_text
@@ -94,6 +95,7 @@ class Evaluation(_Document):
 
         return card_files(self.results, self.templates)
 
+    @stage("Rendering")
     def files(self) -> dict[str, str]:
         """Every output, by file name."""
         return {
@@ -125,6 +127,7 @@ class Comparison(_Document):
 
         return render_comparison(self.results, self.templates)
 
+    @stage("Rendering")
     def files(self) -> dict[str, str]:
         """Every output, by file name."""
         return {"comparison.html": self.to_html(), "comparison.json": json_text(self.to_dict())}
@@ -208,8 +211,10 @@ def _opened(sources: list[Any], options: dict[str, Any]) -> Iterator[tuple[list[
     settings = Settings(images=not options.pop("no_images", False), **_taken(options, Settings))
     if options:
         raise TypeError(f"unexpected keyword argument {next(iter(options))!r}")
-    with cluster(scheduler) as remote:
-        yield [read_run(source, reading).on(remote or executor) for source in sources], settings
+    with stage("Reading"), cluster(scheduler) as remote:
+        runs = [read_run(source, reading).on(remote or executor) for source in sources]
+        with stage("Analysing"):
+            yield runs, settings
 
 
 def _taken(options: dict[str, Any], kind: type) -> dict[str, Any]:

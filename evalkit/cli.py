@@ -20,6 +20,9 @@ def main(args: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     given = vars(parser().parse_args((sys.argv[1:] if args is None else args) or ["--help"]))
+    if "path" in given or "base" in given:
+        # The analyses have threads of their own, and on their small matrices OpenBLAS's only stall.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         code = COMMANDS[given.pop("command")](**given) or 0
         sys.stdout.flush()

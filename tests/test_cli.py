@@ -152,7 +152,7 @@ def test_errors_csv_reads_back_as_it_was(cli, awkward, tmp_path):
     cli("report", awkward, "-o", tmp_path / "out")
     again = evalkit.evaluate(tmp_path / "out" / "errors.csv").results
     assert sorted(again.classes) == sorted(NAMES)
-    assert again.mistakes.ids == [f"@{i}" for i in range(10, 20)]
+    assert again.mistakes.ids.to_pylist() == [f"@{i}" for i in range(10, 20)]
 
 
 def test_control_codes_never_reach_the_terminal(cli, tmp_path):

@@ -28,13 +28,14 @@ def worst_first(facts: Facts) -> np.ndarray:
         rows = np.flatnonzero(facts.loss >= np.partition(facts.loss, last)[last])
         return rows[np.argsort(-facts.loss[rows], kind="stable")[:LISTED_ERRORS]]
     rows = np.flatnonzero(facts.loss)
-    keys = [-key[rows] for key in (facts.log_loss, facts.margin, facts.confidence) if key is not None]
+    lead = facts.margin if facts.log_loss is None else facts.log_loss  # settles confidences that saturate
+    keys = [-key[rows] for key in (lead, facts.confidence) if key is not None]
     return rows[np.lexsort(keys)] if keys else rows
 
 
 def mistakes(rows: Rows, facts: Facts, worst: np.ndarray) -> Mistakes:
     confidence = None if facts.confidence is None else facts.confidence[worst]
-    return Mistakes(rows.names(worst), facts.target[worst], facts.predicted[worst], confidence)
+    return Mistakes(rows.keys(worst), facts.target[worst], facts.predicted[worst], confidence)
 
 
 def spread(cells: np.ndarray, badness: np.ndarray, budget: int) -> np.ndarray:
@@ -71,7 +72,8 @@ def gallery(
     budget = _budget(rows, worst) if images else MISTAKES
     correct: dict[int, tuple[int, ...]] = {}
     if k:
-        cells = facts.target[worst].astype(np.int64) * k + facts.predicted[worst]
+        cells = facts.target[worst].astype(np.min_scalar_type(k * k)) * k  # narrow integers sort fastest
+        cells += facts.predicted[worst].astype(cells.dtype)
         shown, total = worst[spread(cells, -np.arange(len(worst)), budget)], len(worst)
         confused = (position for pair in pairs for position in (pair.true, pair.predicted))
         correct = _correct(facts, list(dict.fromkeys([*confused, *range(min(k, CORRECT_CLASSES))])))

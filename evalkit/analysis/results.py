@@ -203,7 +203,7 @@ class Gallery:
 class Mistakes:
     """Every wrong row, most confident first; for regression, the 10,000 largest errors."""
 
-    ids: list[str]
+    ids: Any  # an Arrow column of integers or strings
     true: np.ndarray
     predicted: np.ndarray
     confidence: np.ndarray | None

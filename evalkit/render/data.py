@@ -1,7 +1,5 @@
 """metrics.json and errors.csv."""
 
-import csv
-import io
 import json
 import math
 from collections.abc import Mapping
@@ -9,6 +7,8 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from evalkit.analysis.results import Results
 from evalkit.metrics.intervals import Estimate
@@ -16,6 +16,7 @@ from evalkit.runs import arrow
 from evalkit.runs.spreadsheet import escape
 
 FORMAT_VERSION = 1
+LINES = 1 << 17
 FOR_THE_PAGE = {
     "examples",
     "shareable",
@@ -137,23 +138,32 @@ def json_text(data: Mapping[str, Any]) -> str:
 
 
 def errors_csv(results: Results) -> str:
+    """Built by Arrow's kernels, a stretch at a time, since there may be millions of lines."""
     mistakes = results.mistakes
     assert mistakes is not None
-    labels = [mistakes.true, mistakes.predicted]
-    if results.classes:
-        names = np.array(_escaped(list(results.classes)), object)
-        labels = [names[positions] for positions in labels]
-    confidence = [""] * len(mistakes.ids)
-    if mistakes.confidence is not None:
-        confidence = [f"{value:.7g}" for value in mistakes.confidence.tolist()]
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["id", "true", "predicted", "confidence"])
-    writer.writerows(
-        zip(_escaped(mistakes.ids), *(column.tolist() for column in labels), confidence, strict=True)
-    )
-    return text.getvalue()
+    names = _cells(arrow.from_strings(results.classes))
+    nothing, comma, newline = arrow.from_strings(["", ",", "\n"])
+    text = ["id,true,predicted,confidence\n"]
+    for start in range(0, len(mistakes.ids), LINES):
+        rows = slice(start, start + LINES)
+        labels = (
+            arrow.take(names, values[rows]) if results.classes else _numbers(values[rows])
+            for values in (mistakes.true, mistakes.predicted)
+        )
+        confidence = nothing if mistakes.confidence is None else _numbers(mistakes.confidence[rows])
+        ending = pc.binary_join_element_wise(confidence, newline, nothing)
+        lines = pc.binary_join_element_wise(
+            _cells(mistakes.ids[rows].cast(pa.string())), *labels, ending, comma
+        )
+        text.append("".join(lines.to_pylist()))
+    return "".join(text)
 
 
-def _escaped(texts: list[str]) -> list[str]:
-    return escape(arrow.from_strings(texts)).to_pylist()
+def _numbers(values: np.ndarray) -> pa.Array:
+    return arrow.from_numpy(values.astype(np.result_type(values.dtype, np.float32))).cast(pa.string())
+
+
+def _cells(texts: arrow.Column) -> arrow.Column:
+    """Never a formula, and in quotes where CSV needs them."""
+    doubled = pc.replace_substring(escape(texts), '"', '""')
+    return pc.replace_substring_regex(doubled, '(?s)^(.*[",\r\n].*)$', r'"\1"')

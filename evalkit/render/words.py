@@ -2,13 +2,27 @@
 
 import math
 import re
+from functools import cache
 from typing import NamedTuple
 
-from evalkit.analysis.phrases import number, p_value, percent
+from evalkit.analysis.phrases import number, p_value, percent, precise, stretch
+from evalkit.analysis.recorded import written
 from evalkit.analysis.results import Results
 from evalkit.metrics.intervals import Estimate
 
-__all__ = ["explain", "figure", "headline", "interval", "number", "p_value", "percent", "title"]
+__all__ = [
+    "explain",
+    "figure",
+    "headline",
+    "interval",
+    "number",
+    "p_value",
+    "percent",
+    "precise",
+    "stretch",
+    "title",
+    "written",
+]
 
 
 class Term(NamedTuple):
@@ -48,6 +62,7 @@ AVERAGES = {
 }
 
 
+@cache
 def term(metric: str) -> Term:
     average, _, rest = metric.partition("_")
     if average in AVERAGES and rest in TERMS:

@@ -8,10 +8,11 @@ that lives in a Parquet file pickles as its address, so that a worker reads the 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
+from threading import Event
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -119,6 +120,8 @@ class Matrix:
         A block holds about `cells` values at most and must not be changed. To collect per-row results,
         return them in a list: lists add up by joining. For a cluster, `function` must pickle.
         """
+        abandoned = Event()  # after Ctrl-C or an error, a thread on a long task stops at its next block
+        function = function if self.executor else partial(_unless, abandoned, function)
         step = max(cells // self.width, 1)
         groups = list(_grouped(self.sources, step))
         stops = np.cumsum([sum(map(len, group)) for group in groups])
@@ -128,7 +131,16 @@ class Matrix:
         )
         with ThreadPoolExecutor(THREADS) as threads:
             results = _in_order(self.executor or threads, tasks, ahead=32 if self.executor else THREADS + 1)
-            return reduce(add, track(results, description, len(groups)))
+            try:
+                return reduce(add, track(results, description, len(groups)))
+            finally:
+                abandoned.set()
+
+
+def _unless(abandoned: Event, function: Callable[..., T], *args: np.ndarray) -> T:
+    if abandoned.is_set():
+        raise CancelledError
+    return function(*args)
 
 
 def _listed(block: np.ndarray) -> list[np.ndarray]:

@@ -48,11 +48,15 @@ class Rows:
     def is_training(self) -> bool:
         return (self.split or "").lower() in TRAINING_SPLITS
 
-    def names(self, rows: np.ndarray) -> list[str]:
-        """How these rows are shown: by id, or else by position in the split."""
+    def keys(self, rows: np.ndarray) -> pa.Array | pa.ChunkedArray:
+        """What these rows are known by: their ids, or else their positions in the split."""
         if self.ids is not None:
-            return [str(value) for value in arrow.take(self.ids, np.asarray(rows)).to_pylist()]
-        return [str(row) for row in (rows if self.positions is None else self.positions[rows]).tolist()]
+            return arrow.take(self.ids, rows)
+        return arrow.from_numpy(rows if self.positions is None else self.positions[rows])
+
+    def names(self, rows: np.ndarray) -> list[str]:
+        """Their `keys` as text."""
+        return list(map(str, self.keys(np.asarray(rows, int)).to_pylist()))
 
     def subset(self, rows: np.ndarray) -> Rows:
         """The rows at these ascending, distinct positions, under the names that they have now."""
