@@ -53,7 +53,11 @@ def find_suspects(target: Any, scores: Any, kind: str = "probs") -> Suspects:
     order = order[: _worth_flagging(chance[order], max(chance.sum(), noise.rate * n))]
     rows = found.rows[disputed[order]]
     return Suspects(
-        rows, target[rows], found.top[disputed[order]], chance[order], sample=SAMPLE if n > SAMPLE else None
+        rows,
+        target[rows],
+        found.top[disputed[order]].astype(np.int32),
+        chance[order],
+        sample=SAMPLE if n > SAMPLE else None,
     )
 
 

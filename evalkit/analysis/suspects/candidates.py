@@ -36,8 +36,12 @@ class Candidates:
 def candidates(target: np.ndarray, scores: Matrix, kind: str, wanted: np.ndarray) -> Candidates:
     """In one pass, the `wanted` rows (a mask) and all those where the model disagrees with the label."""
     reduce = partial(_reduce, kind)
-    parts = scores.sum(reduce, np.arange(len(target)), target, wanted, description="Checking labels")
-    rows, top, classes, roots, sums = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+    positions = np.arange(len(target), dtype=np.int32)
+    parts = list(
+        zip(*scores.sum(reduce, positions, target, wanted, description="Checking labels"), strict=True)
+    )
+    # Popped, so that each field's pieces are freed before the next is joined.
+    rows, top, classes, roots, sums = (np.concatenate(parts.pop(0), axis=-1) for _ in range(5))
     floor = _floor(roots)
     logits = np.log(np.maximum(roots, floor, out=roots), out=roots)
     logits *= 4
@@ -78,7 +82,8 @@ def _reduce(
     sums = [np.einsum("ij->i", roots)]
     roots *= roots
     sums += [np.einsum("ij->i", roots), np.einsum("ij,ij->i", roots, roots)]
-    return [(rows, top.astype(np.int32), np.array(classes, np.int32), np.array(values), np.array(sums))]
+    narrow = np.min_scalar_type(-block.shape[1])
+    return [(rows, top.astype(narrow), np.array(classes, narrow), np.array(values), np.array(sums))]
 
 
 def _fourth_roots(block: np.ndarray, best: np.ndarray, kind: str) -> np.ndarray:
