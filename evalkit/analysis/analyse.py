@@ -153,7 +153,7 @@ def _illustrated(run: Run, facts: Facts, settings: Settings, results: Results) -
         *(row for part in (results.slices.found if results.slices else ()) for row in part.examples),
         *(row for table in results.breakdowns for level in table.levels for row in level.examples),
     ]
-    columns = list(dict.fromkeys([*(results.slices.columns if results.slices else ()), *settings.by]))
+    columns = list(dict.fromkeys([*(results.slices.shown if results.slices else ()), *settings.by]))
     worst = worst_first(facts)
     return replace(
         results,

@@ -8,6 +8,7 @@ import numpy as np
 from evalkit.analysis.calibration import calibration
 from evalkit.analysis.confusions import class_results, confused_pairs
 from evalkit.analysis.facts import Facts
+from evalkit.analysis.privacy import public
 from evalkit.analysis.ranking import rank
 from evalkit.analysis.results import Results
 from evalkit.metrics import rates
@@ -22,7 +23,7 @@ REDUNDANT = ("micro_precision", "micro_recall", "micro_f1", "weighted_recall")
 
 def figures(run: Run, facts: Facts, bins: int) -> Results:
     results = Results(
-        name=run.name,
+        name=public(run.name),
         task=run.task,
         split=run.rows.split,
         n=len(run.rows),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from evalkit.analysis.confusions import confused_pairs
-from evalkit.analysis.phrases import number, percent
+from evalkit.analysis.phrases import number, percent, stretch
 from evalkit.analysis.results import Finding, Results
 from evalkit.analysis.slices import CLUSTERS
 from evalkit.analysis.training import training_findings
@@ -149,7 +149,7 @@ def _suspects(results: Results) -> Iterator[Finding]:
         yield Finding(
             "label-suspects",
             f"{counted(count, 'label is', 'labels are')} worth reviewing ({percent(count / results.n)} of rows): "
-            "the model clearly favours another class.",
+            "the model's scores point to another class.",
             "suspects",
         )
 
@@ -181,7 +181,12 @@ def _slices(results: Results) -> Iterator[Finding]:
                 f"an error rate of {percent(part.error.value)} against {percent(part.rest)} elsewhere, "
                 f"and hold {percent(part.share)} of all errors"
             )
-        text = f"The {counted(part.n, 'row')} where {part.description} have {effect}."
+        which = (
+            f"that look alike to the model ({part.description})"
+            if part in clusters
+            else f"where {part.description}"
+        )
+        text = f"The {counted(part.n, 'row')} {which} have {effect}."
         yield Finding(
             "weak-cluster" if part in clusters else "weak-slice", text, "slices", shareable=part.shareable
         )
@@ -217,7 +222,7 @@ def _regression(results: Results) -> Iterator[Finding]:
     if band.mae.low > 1.25 * mae.high:
         yield Finding(
             "uneven-error",
-            f"Errors are largest where the true value is {number(band.low, 3)} to {number(band.high, 3)}: "
+            f"Errors are largest where the true value is {stretch(band.low, band.high, 3)}: "
             f"the MAE there is {number(band.mae.value, 3)}, against {number(mae.value, 3)} overall.",
             "regression",
         )
@@ -226,6 +231,6 @@ def _regression(results: Results) -> Iterator[Finding]:
         yield Finding(
             "out-of-range",
             f"{outside:,} predictions ({percent(outside / results.n)}) fall outside the range of the true values, "
-            f"{number(regression.low, 3)} to {number(regression.high, 3)}.",
+            f"{stretch(regression.low, regression.high, 3)}.",
             "regression",
         )

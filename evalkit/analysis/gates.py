@@ -10,6 +10,7 @@ from typing import Any, Literal
 from evalkit.analysis.analyse import analyse
 from evalkit.analysis.comparison import compare_runs
 from evalkit.analysis.comparison.changes import ComparisonResults
+from evalkit.analysis.privacy import public
 from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
 from evalkit.errors import InputError, listing
@@ -83,7 +84,7 @@ def check_run(
     bounds: dict[Bound, Mapping[str, float]] = {"min": minimum, "max": maximum}
     limits = [_gate(results, name, bound, limit) for bound in bounds for name, limit in bounds[bound].items()]
     compared = compare_runs(against, [run], settings, common) if against else None
-    incomplete = tuple(one.name for one in (run, against) if one and not one.complete)
+    incomplete = tuple(public(one.name) for one in (run, against) if one and not one.complete)
     notes = compared.notes if compared else _notes(results)
     return Gates(results.name, results.split, results.n, tuple(limits), compared, incomplete, notes)
 

@@ -26,6 +26,20 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:,.{decimals}f}"
 
 
+def precise(value: float, gap: float, digits: int = 4) -> str:
+    """As `number`, with the digits needed to tell the value from another that is `gap` away."""
+    if value and gap and math.isfinite(value / gap):
+        digits = min(
+            max(digits, math.floor(math.log10(abs(value))) - math.floor(math.log10(abs(gap))) + 2), 12
+        )
+    return number(value, digits)
+
+
+def stretch(low: float, high: float, digits: int = 4) -> str:
+    """``"37.7712 to 37.7748"``: a range of values whose ends differ as written, or one value."""
+    return " to ".join(precise(end, high - low, digits) for end in dict.fromkeys((low, high)))
+
+
 def p_value(p: float) -> str:
     """``"p = 0.032"``, with its sign, since a tiny one is ``"p < 1e-300"``."""
     if math.isnan(p):

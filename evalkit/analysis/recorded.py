@@ -5,6 +5,8 @@ from typing import Any
 
 from evalkit.errors import listing
 
+LONGEST = 500  # characters
+
 
 def flattened(value: Any, prefix: str = "") -> dict[str, Any]:
     """Nested settings under dotted names: ``{"a": {"b": 1}}`` gives ``{"a.b": 1}``. Nulls are left out."""
@@ -18,9 +20,14 @@ def flattened(value: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def written(value: Any, digits: int = 6) -> str:
-    """A setting as a person would write it. A long list is cut short."""
+    """A setting as a person would write it. A long list or text is cut short."""
+    if value is None or value != value:
+        return "n/a"
+    if isinstance(value, Mapping):
+        return written([f"{name} {written(leaf, digits)}" for name, leaf in flattened(value).items()])
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list | tuple):
         return listing((written(item, digits) for item in value), len(value), 12) or "none"
-    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+    text = f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= LONGEST else text[:LONGEST] + "…"

@@ -12,19 +12,19 @@ from evalkit.analysis.results import Finding, Training
 SPLITS = {"train": "train", "training": "train", "test": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val")
 FEWEST_EPOCHS = 3
+DIVERGED = 1e100  # a value past this is as good as infinite, and would overflow a chart's axis
 
 
 def training(history: Mapping[str, np.ndarray], kept: Any = None) -> Training | None:
     """Group history columns such as `train_loss`, `loss/val` and Keras's `val_loss` beside `loss`."""
     series: dict[str, dict[str, tuple[float, ...]]] = {}
     for column, values in history.items():
-        if column != "epoch" and np.isfinite(values).any():
+        sound = np.abs(values) < DIVERGED
+        if column != "epoch" and sound.any():
             quantity, split = _named(column)
             if split in series.get(quantity, {}):
                 quantity, split = column, ""
-            series.setdefault(quantity, {})[split] = tuple(
-                np.where(np.isfinite(values), values, np.nan).tolist()
-            )
+            series.setdefault(quantity, {})[split] = tuple(np.where(sound, values, np.nan).tolist())
     for splits in series.values():
         if splits.keys() == {"", "val"}:
             splits["train"] = splits.pop("")

@@ -52,8 +52,8 @@ class Album:
         """An example as it is shown: text by field name, without the fields that it lacks."""
         fields = {
             "id": example.id,
-            "true": self._label(example.true),
-            "predicted": self._label(example.predicted),
+            "true": self._label(example.true, example.loss),
+            "predicted": self._label(example.predicted, example.loss),
             "figure": self._figure(example),
             "file": example.file,
             "text": example.text,
@@ -72,8 +72,8 @@ class Album:
     def _number(self, uri: str) -> int:
         return self._uris.setdefault(uri, len(self._uris))
 
-    def _label(self, value: float) -> str:
-        return self.classes[int(value)] if self.classes else words.number(value)
+    def _label(self, value: float, error: float) -> str:
+        return self.classes[int(value)] if self.classes else words.precise(value, error)
 
     def _score(self, score: float) -> str:
         if self.ranking:

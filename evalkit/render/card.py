@@ -43,8 +43,6 @@ def card_form(results: Results) -> str:
 
 def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
     answers = read_answers(results.card)
-    # A cluster's number means nothing without its pictures, so the card sums clusters up in one line.
-    clusters = [found for found in _shareable(results) if CLUSTERS in found.columns]
     return render_markdown(
         "card/card.md",
         templates,
@@ -56,8 +54,7 @@ def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
         facts={part: _facts(results.about.get(part)) for part in ("settings", "preprocessing", "versions")},
         metrics=[name for name in dict.fromkeys([*headline(results), *DETAIL]) if name in results.metrics],
         classes=_classes(results),
-        findings=[found for found in results.findings if found.shareable and found.code != "weak-cluster"],
-        clusters=clusters,
+        findings=[found for found in results.findings if found.shareable],
         training_rows=[part for part in results.balance if (part.split or "").lower() in TRAINING_SPLITS],
         probes=_probes(results.about.get("probes")),
         slices=_slices(results),
@@ -72,12 +69,10 @@ def _classes(results: Results) -> list[ClassResult]:
     return sorted(tested, key=lambda entry: (entry.metrics["recall"].value, -entry.support))[:WEAKEST]
 
 
-def _shareable(results: Results) -> list[Slice]:
-    return [found for found in (results.slices.found if results.slices else ()) if found.shareable]
-
-
 def _slices(results: Results) -> list[Slice]:
-    return [found for found in _shareable(results) if CLUSTERS not in found.columns][:SLICES]
+    """A cluster's number means nothing without its pictures, so clusters get only their finding."""
+    found = results.slices.found if results.slices else ()
+    return [part for part in found if part.shareable and CLUSTERS not in part.columns][:SLICES]
 
 
 def _facts(recorded: Any) -> list[str]:

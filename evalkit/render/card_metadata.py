@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from evalkit.analysis.recorded import written
 from evalkit.analysis.results import Results
 from evalkit.analysis.slices import Slice
 from evalkit.render.words import title
@@ -67,7 +68,7 @@ def _slug(name: str) -> str:
 
 
 def _results(results: Results, card: Mapping[str, Any], slices: Sequence[Slice], task: str) -> list[Any]:
-    name = str(results.about.get("dataset") or card["dataset_id"] or "unspecified")
+    name = written(results.about.get("dataset") or card["dataset_id"] or "unspecified")
     dataset = {"type": card["dataset_id"] or _slug(name) or name, "name": name, "split": results.split}
     corrected = ["corrected labels"] if results.corrections else []
 

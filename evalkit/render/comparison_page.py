@@ -8,7 +8,7 @@ import numpy as np
 
 from evalkit.analysis.comparison.changes import ChangedRow, ClassChange, Comparison, ComparisonResults
 from evalkit.analysis.comparison.verdicts import signed
-from evalkit.analysis.phrases import number, percent
+from evalkit.analysis.phrases import percent, precise
 from evalkit.analysis.results import Example, Training
 from evalkit.metrics.intervals import Estimate
 from evalkit.render.album import Album
@@ -73,7 +73,7 @@ def _examples(rows: Iterable[ChangedRow], classes: tuple[str, ...]) -> tuple[lis
     """The rows as the new run sees them, and for each a note of what the base said."""
     examples, notes = [], []
     for row in rows:
-        before = classes[int(row.base)] if classes else number(row.base)
+        before = classes[int(row.base)] if classes else precise(row.base, row.base - row.true)
         before += "" if math.isnan(row.base_confidence) else f" ({percent(row.base_confidence)})"
         notes.append(f"was {before}")
         examples.append(

@@ -155,7 +155,7 @@ def _sets(results: Results) -> Iterator[tuple[str, str, Sequence[int], int]]:
         yield f"goal-{i}", f"Mistakes with confidence of at least {cut(point.confidence)}", rows, total
     for i, band in enumerate(results.regression.bands if results.regression else ()):
         rows = [row for row in gallery.mistakes if band.low <= gallery.examples[row].true <= band.high]
-        title = f"True value from {words.number(band.low)} to {words.number(band.high)}"
+        title = f"True value {words.stretch(band.low, band.high)}"
         yield f"band-{i}", title, rows, band.n
 
 

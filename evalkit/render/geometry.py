@@ -125,7 +125,7 @@ def _tick(value: float, step: float, percent: bool) -> str:
     if 1e-5 <= step < 1e6:
         text = f"{value:,.{max(0, -math.floor(math.log10(step) + 1e-9))}f}"
     else:
-        text = f"{value:.10g}" if step < 1 else f"{value / 1e6:,.10g}M"
+        text = f"{value:.10g}" if not 1 <= step < 1e12 else f"{value / 1e6:,.10g}M"
     return text.replace("-", "−") + "%" * percent
 
 

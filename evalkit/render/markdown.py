@@ -8,7 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from evalkit.metrics.intervals import Estimate
-from evalkit.render.environment import environment
+from evalkit.render.overrides import rendering
 from evalkit.render.words import figure, interval
 
 _SYNTAX = re.compile(
@@ -64,11 +64,12 @@ def span(counts: Sequence[int]) -> str:
 
 def render_markdown(template: str, templates: Path | None, **context: Any) -> str:
     """Render a template, escaping every ``{{ value }}`` that is not marked ``| safe``."""
-    jinja = environment(templates)
-    jinja.finalize = escape
-    jinja.filters |= {"prose": prose, "verbatim": verbatim, "with_range": with_range, "span": span}
+    with rendering(templates) as jinja:
+        jinja.finalize = escape
+        jinja.filters |= {"prose": prose, "verbatim": verbatim, "with_range": with_range, "span": span}
+        text = jinja.get_template(template).render(context)
     # Sections that have nothing to say leave their blank lines behind.
-    return re.sub(r"\n{3,}", "\n\n", jinja.get_template(template).render(context)).strip() + "\n"
+    return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
 
 
 def to_html(markdown: str) -> Markup:

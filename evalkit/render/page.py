@@ -13,7 +13,7 @@ from evalkit.analysis.results import Results
 from evalkit.render import explorer, matrices, plots, words
 from evalkit.render.album import Album
 from evalkit.render.card import card_html
-from evalkit.render.environment import environment
+from evalkit.render.overrides import rendering
 
 
 def render_page(results: Results, templates: Path | None = None) -> str:
@@ -41,14 +41,16 @@ def render_page(results: Results, templates: Path | None = None) -> str:
 
 def render_document(name: str, templates: Path | None, album: Album, **context: Any) -> str:
     """Render a template that extends base.html. `album` collects the examples that it shows."""
-    env = environment(templates)
 
     def inline(names: Iterable[str]) -> Markup:
         # Read, not rendered: styles and scripts hold no data, and compiling them would cost time.
         assert env.loader is not None
         return Markup("\n".join(env.loader.get_source(env, name)[0] for name in names))
 
-    return env.get_template(name).render(album=album, inline=inline, digest=_digest, as_json=_json, **context)
+    with rendering(templates) as env:
+        return env.get_template(name).render(
+            album=album, inline=inline, digest=_digest, as_json=_json, **context
+        )
 
 
 def _sections(results: Results) -> dict[str, str]:

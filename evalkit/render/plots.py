@@ -21,9 +21,9 @@ from evalkit.errors import counted
 from evalkit.metrics.intervals import Estimate
 from evalkit.metrics.table import printable
 from evalkit.render import words
-from evalkit.render.environment import environment
 from evalkit.render.geometry import Axis, Chart, Line, line_chart
 from evalkit.render.matrices import confusion_grid
+from evalkit.render.overrides import rendering
 
 TRAINING_CHARTS = 9
 CARD_MATRIX = 20  # classes
@@ -35,22 +35,27 @@ _UNIT = (0.0, 1.0)
 def standalone_charts(results: Results, templates: Path | None = None) -> dict[str, str]:
     """SVG files for the model card, by file name. They carry their own style, and no user's picture.
 
-    As the run allows: confusion_matrix.svg (up to `CARD_MATRIX` classes), reliability.svg and
-    predicted_against_true.svg.
+    As the run allows: confusion_matrix.svg (up to `CARD_MATRIX` classes), reliability.svg,
+    predicted_against_true.svg and training_loss.svg.
     """
-    load = environment(templates).get_template
-    files = {}
-    if results.cells is not None and len(results.classes) <= CARD_MATRIX:
-        names = list(map(printable, results.classes))  # XML cannot hold control characters
-        grid = confusion_grid(results.cells.matrix(), names)
-        files["confusion_matrix.svg"] = load("charts/matrix_file.svg").render(grid=grid)
+    charts = {}
     if results.calibration:
-        files["reliability.svg"] = load("charts/chart_file.svg").render(
-            chart=reliability(results.calibration)
-        )
+        charts["reliability.svg"] = reliability(results.calibration)
     if results.regression:
-        chart = predicted_against_true(results.regression)
-        files["predicted_against_true.svg"] = load("charts/chart_file.svg").render(chart=chart)
+        charts["predicted_against_true.svg"] = predicted_against_true(results.regression)
+    if results.training and "loss" in results.training.series:
+        (chart,) = training_curves(
+            replace(results.training, series={"Loss": results.training.series["loss"]})
+        )
+        charts["training_loss.svg"] = replace(chart, y=replace(chart.y, title="Loss"))
+    files = {}
+    with rendering(templates) as jinja:
+        if results.cells is not None and len(results.classes) <= CARD_MATRIX:
+            names = list(map(printable, results.classes))  # XML cannot hold control characters
+            grid = confusion_grid(results.cells.matrix(), names)
+            files["confusion_matrix.svg"] = jinja.get_template("charts/matrix_file.svg").render(grid=grid)
+        for name, chart in charts.items():
+            files[name] = jinja.get_template("charts/chart_file.svg").render(chart=chart)
     return files
 
 

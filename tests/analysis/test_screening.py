@@ -137,3 +137,18 @@ def test_innocent_content(column):
 
 def test_sizes_may_all_differ():
     assert not reason("file_size", RNG.permutation(N) * 1000)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "left_out"),
+    [
+        ("reviewer", ("kmueller", "tjones"), True),
+        ("created_by", ("kmueller", "tjones"), True),
+        ("customer", ("Zbigniew Quux", "Xiomara Vance"), True),
+        ("customer", ("retail", "business"), False),
+        ("annotator", ("A", "rater_b", "R17"), False),
+        ("city", ("New York", "San Diego"), False),
+    ],
+)
+def test_a_header_about_people_gives_away_their_names(name, values, left_out):
+    assert ("people's names" in reason(name, repeated(*values))) == left_out

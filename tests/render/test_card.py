@@ -139,12 +139,12 @@ def test_values_of_many_valued_columns_stay_out(results):
     assert "Secret" not in text and "camera = night" in text and "| Site |" in text
 
 
-def test_numbered_clusters_are_summed_up_in_one_line(results):
+def test_a_cluster_gets_its_finding_but_no_row_or_metadata(results):
     (found,) = slices(("embedding cluster = 16", True)).found
     clustered = replace(slices(), found=(replace(found, columns=("embedding cluster",)),))
     finding = Finding("weak-cluster", "The rows where embedding cluster = 16 are bad.", "slices")
     text = card(results, slices=clustered, findings=[finding])
-    assert "cluster = 16" not in text and "It has 50 rows and an error rate of 40.0%" in text
+    assert finding.text in text and text.count("cluster = 16") == 1
 
 
 def test_recorded_facts_fill_themselves_in(results):

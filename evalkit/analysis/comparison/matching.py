@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from evalkit.analysis.privacy import public
 from evalkit.errors import InputError, listing
 from evalkit.runs.run import VALIDATION_SPLITS, Rows, Run
 
@@ -32,7 +33,7 @@ def match(runs: Sequence[Run], common: bool = False) -> tuple[tuple[str, ...], l
     Rows join by id where both runs have ids, else by position. With `common`, rows that some run lacks are
     left out; otherwise they are an error. Runs that disagree on a row's truth are always an error.
     """
-    runs = _named_apart(runs)
+    runs = _named_apart([replace(run, name=public(run.name)) for run in runs])
     base = runs[0]
     classes = tuple(dict.fromkeys(name for run in runs for name in run.classes))
     position = {name: i for i, name in enumerate(classes)}

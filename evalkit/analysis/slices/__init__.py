@@ -46,10 +46,11 @@ class Slice:
 class Slices:
     found: tuple[Slice, ...]  # strongest first
     tried: int
-    columns: tuple[str, ...]  # metadata columns searched; safe to show beside an example
+    columns: tuple[str, ...]  # metadata columns searched
     derived: tuple[str, ...]  # picture traits and embedding clusters searched
     left_out: tuple[tuple[str, str], ...]  # a column, and why
     sample: int | None = None  # rows searched, when not all
+    shown: tuple[str, ...] = ()  # those of `columns` that are safe beside an example: no patient or customer
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ def find_slices(
         derived=tuple(variable.name for variable in made),
         left_out=tuple(left_out),
         sample=None if rows is None else len(rows),
+        shown=tuple(v.name for v in searched if binning.is_shareable(v) or not binning.is_categorical(v)),
     )
 
 

@@ -6,7 +6,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from evalkit.analysis.slices.screening import GROUPS, MANY
+from evalkit.analysis.slices.screening import CODES, MANY, names_people
 from evalkit.analysis.slices.variables import Variable
 
 FEW = 12  # numbers with at most this many values are categories
@@ -18,7 +18,6 @@ _GRID = (1, 2, 3, *np.arange(5, 96, 2.5).tolist(), 97, 98, 99)
 _BANDS = tuple(combinations(range(10, 100, 10), 2))
 _PAIR_TAILS = (5, 10, 15, 20, 25, 30, 40, 50, 70)
 _PAIR_BANDS = tuple(pairwise((20, 40, 60, 80)))
-_CODES = {"id", "code", "key", "zip", "zipcode", "postcode"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +70,13 @@ def features(variable: Variable) -> list[Feature]:
 
 
 def is_categorical(variable: Variable) -> bool:
-    coded = variable.integers and (bool(variable.words & _CODES) or _names_people(variable))
+    coded = variable.integers and (bool(variable.words & CODES) or names_people(variable))
     return variable.labels is not None or len(variable.distinct) <= FEW or coded
 
 
-def _names_people(variable: Variable) -> bool:
-    """True of "patient" and "customer_no", not of "patient_age"."""
-    return bool(variable.words & GROUPS) and variable.words <= GROUPS | _CODES | {"name", "no", "number"}
+def is_shareable(variable: Variable) -> bool:
+    """Whether a single value may be shown: it is one of few, and does not stand for a person."""
+    return len(variable.distinct) <= MANY and not names_people(variable)
 
 
 def by_value(variable: Variable) -> Feature:
@@ -90,7 +89,7 @@ def by_value(variable: Variable) -> Feature:
         bins=_binned(variable, levels, 0),
         alone=alone,
         paired=alone if len(levels) <= PAIRED else _runs([]),
-        shareable=len(levels) <= MANY and not _names_people(variable),
+        shareable=is_shareable(variable),
     )
 
 

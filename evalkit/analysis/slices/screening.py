@@ -17,16 +17,20 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-GROUPS = _set(
-    "patient customer user subject client person participant student employee member account speaker "
-    "author owner driver doctor annotator writer contact applicant"
+# A column called after one of these tells people apart. The others may be kinds too: "driver", "account".
+_PEOPLE = _set(
+    "patient user person participant student employee speaker author doctor physician radiologist nurse "
+    "annotator labeler labeller rater reviewer writer applicant who"
 )
+_GROUPS = _PEOPLE | _set("customer subject client member account owner driver contact operator agent pid uid")
+CODES = _set("id code key zip zipcode postcode")
+_DONE = _set("created updated modified uploaded submitted added labeled labelled annotated reviewed checked")
 _PERSONAL = _set(
     "email mail phone telephone tel fax ssn passport iban password secret surname firstname lastname "
     "fullname username nickname login address dob birthdate birthday birth mrn uuid guid url uri path "
     "filepath filename ip latitude longitude lat lon lng gps"
 )
-_NAMED = GROUPS | _set("first last full given family middle maiden display real nick file")
+_NAMED = _GROUPS | _set("first last full given family middle maiden display real nick file")
 # "email_length" and "phone_model" describe a thing without identifying it.
 _MEASURES = _set("size bytes length len count num area pixels duration ms seconds tokens words chars price")
 _TRAITS = _MEASURES | _set("has is type kind model brand os year country verified")
@@ -66,6 +70,14 @@ _AMBIGUOUS = _set("entropy margin right hit acc ce")
 _SCORE_COLUMN = re.compile(r"(?:probs?|proba|probability|logits?|pred|predicted)[_ .:]", re.I)
 
 
+def names_people(variable: Variable, roles: frozenset[str] = _GROUPS) -> bool:
+    """True of "patient", "customer_no" and "created_by", not of "patient_age"."""
+    words = variable.words
+    if "by" in words and words & _DONE:
+        return True
+    return bool(words & roles) and words <= roles | CODES | {"name", "no", "nr", "number"}
+
+
 def identifies(variable: Variable) -> str | None:
     """Why the column looks like an identifier or free text, if it does."""
     words, labels = variable.words, variable.labels
@@ -77,6 +89,8 @@ def identifies(variable: Variable) -> str | None:
         unique = count > max(n / 3, 4) or count == n
         if content := _content(labels[:SOME] if unique else labels):
             return f"it holds {content}"
+        if _are_names(variable, labels[:SOME]):
+            return "it holds people's names"
     else:
         suspect = variable.integers and count > MANY and not words & _MEASURES
         if suspect and variable.distinct[0] >= 1e9 and not words & {"time", "timestamp"}:
@@ -99,6 +113,13 @@ def _content(labels: tuple[str, ...]) -> str | None:
     if sum(bool(_DIGITS.fullmatch(text)) and len(text) > 8 for text in some) > half:
         return "phone or account numbers"
     return "people's names" if _people(some) else None
+
+
+def _are_names(variable: Variable, labels: tuple[str, ...]) -> bool:
+    """Under a header that speaks of people, whether the values are names or logins rather than codes."""
+    if names_people(variable, _PEOPLE) and labels != FLAGS:
+        return any(len(text) > 3 and not re.search(r"\d|[ _-]\w$", text) for text in labels)
+    return names_people(variable) and any(" " in text and text.istitle() for text in labels)
 
 
 def _people(labels: tuple[str, ...]) -> bool:
