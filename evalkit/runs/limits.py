@@ -3,6 +3,7 @@
 from evalkit.errors import InputError
 
 CLASSES = 1_000_000
+FRACTIONAL_CLASSES = 1_000  # labels such as 1.5
 COLUMNS = 200_000
 CELL_BYTES = 16 << 20  # a list of a score a class fits
 LABEL_LENGTH = 10_000

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from evalkit.errors import InputError, listing
 from evalkit.runs import arrow, layout
-from evalkit.runs.columns import classes, ids, labels, outputs, splits
+from evalkit.runs.columns import classes, doubts, ids, labels, outputs, splits
 from evalkit.runs.columns.context import read_context
 from evalkit.runs.columns.roles import Roles, assign, claimants
 from evalkit.runs.columns.rows import Reading, Split
@@ -53,6 +53,7 @@ def read_run(source: Any, options: ReadOptions = _DEFAULTS) -> Run:
             raise InputError(f"--drop names {listing(unknown)}, which is not a column. {table.listed()}")
         if not len(table) or not table.names:
             raise InputError("it has no rows of data. Save the predictions again.")
+        values.spread_printed_scores(table)
     joined = None if options.truth is None else join_truth(table, origin.file, options)
     declared = _declared_classes(table, origin, options)
     with blamed(origin.file):
@@ -117,7 +118,14 @@ def _with_run_facts(options: ReadOptions, folder: Folder) -> ReadOptions:
 
 def _declared_classes(table: Table, origin: Origin, options: ReadOptions) -> list[str] | None:
     if options.classes is not None:
-        return classes.given_classes(options.classes, options.encoding)
+        given = classes.given_classes(options.classes, options.encoding)
+        own = [labels.spelling(name) for name in table.classes or ()]
+        if own != given and sorted(own) == sorted(given) and not all(map(labels.is_integer, own)):
+            raise InputError(
+                f"{origin.file or 'The table'} lists the classes in another order than --classes does: "
+                f"{classes.some(own)}. Leave out --classes."
+            )
+        return given
     listed = origin.folder.about.get("classes") or table.classes
     if listed and not isinstance(listed, list | dict | int):
         raise InputError("In run.json, classes must be a list of the classes' names.")
@@ -143,7 +151,9 @@ def _run(table: Table, origin: Origin, roles: Roles, options: ReadOptions, decla
     task = decide_task(table, roles, options, declared is not None)
     found = _outputs(table, roles, options, declared, task, folder)
     normalisation = {key: folder.about.get(key) for key in ("mean", "std", "layout")}
-    context = read_context(table, roles, _picture_base(origin, options), normalisation)
+    context = read_context(
+        table, roles, _picture_base(origin, options), normalisation, options.images is not None
+    )
     references = [
         replace(old, target=new) for old, new in zip(folder.references, found.references, strict=True)
     ]
@@ -182,7 +192,10 @@ def _outputs(
     if task == "regression":
         return replace(outputs.regression(table, roles), references=targets)
     known = [labels.labels_of("target of the references", values.as_column(target)) for target in targets]
-    return outputs.classification(table, roles, options, declared, known)
+    found = outputs.classification(table, roles, options, declared, known)
+    if not folder.about:
+        doubts.refuse_doubtful(table, roles, found, options)
+    return found
 
 
 def _picture_base(origin: Origin, options: ReadOptions) -> Path:

@@ -25,6 +25,11 @@ class Binary(NamedTuple):
     predicted: np.ndarray  # by the threshold; -1 where the score is missing
 
 
+def side(name: str) -> int | None:
+    """0 for a name such as no or negative, and 1 for its opposite."""
+    return next((pair.index(name.lower()) for pair in PAIRS if name.lower() in pair), None)
+
+
 def positive_class(classes: Sequence[str], wanted: object) -> int | None:
     """The place of the positive class: the one that --positive names, else 1 or true."""
     if wanted is None:
@@ -60,6 +65,8 @@ def header_class(name: str, classes: Sequence[str]) -> int | None:
     if found is None:
         return None
     place = places_by_name([spelling(found[1])], classes)[0]
+    if place is None and side(found[1]) is not None and set(map(side, classes)) == {0, 1}:
+        return [side(other) for other in classes].index(side(found[1]))  # prob_negative beside 0 and 1
     is_position = found[1] in ("0", "1") and not any(other.isdigit() for other in classes)
     return int(found[1]) if place is None and is_position else place
 
@@ -117,7 +124,7 @@ def is_positive_score(name: str, values: np.ndarray, predicted: np.ndarray, posi
 
 def two_columns(name: str, values: np.ndarray, positive: int, options: ReadOptions) -> Binary:
     """A score for each class from the positive one's."""
-    kind = options.score_kind or ("logits" if headers.says(name, "LOGIT") else None)
+    kind = options.score_kind or ("logits" if headers.is_logit(name) else None)
     threshold = options.threshold
     is_percent = kind == "probs" or headers.says(name, "PROB") or headers.says(name, "PERCENT")
     if (

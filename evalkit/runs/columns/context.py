@@ -1,10 +1,12 @@
 """The columns that decide no number: ids, pictures, text, embeddings and metadata."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from evalkit.errors import listing
 from evalkit.runs import arrow
@@ -29,8 +31,10 @@ class Context:
     notes: list[str] = field(default_factory=list)
 
 
-def read_context(table: Table, roles: Roles, base: Path, normalisation: dict[str, Any]) -> Context:
-    """Everything that `roles` leaves over. Picture paths start from `base`."""
+def read_context(
+    table: Table, roles: Roles, base: Path, normalisation: dict[str, Any], wants_pictures: bool
+) -> Context:
+    """Everything that `roles` leaves over. Picture paths start from `base`, where ids may name files too."""
     context, used = Context(), set(roles.used)
 
     def give(role: str, *names: str) -> None:
@@ -46,13 +50,17 @@ def read_context(table: Table, roles: Roles, base: Path, normalisation: dict[str
         if table.axes(name) == 1 and (found := ids.as_ids(table.column(name))) is not None:
             context.ids[name] = found
             used.update([name] * (headers.claim(name).rank != 2))  # patient_id may turn out to be metadata
+    if wants_pictures and context.pictures is None:
+        _add_pictures_by_stem(context, table, [*context.ids, *claimants(table, "pictures")], base)
     if names := _embedding_columns(table, used):
         context.embeddings = table.matrix(names)
         give("embeddings", *names)
     texts = [name for name in claimants(table, "text", used) if table.holds_text(name)]
     if texts:
         are_paths = arrow.matches(table.sample(texts[0]), ids.ABSOLUTE).mean() > 0.5
-        context.text = ids.without_folders(table.column(texts[0])) if are_paths else table.column(texts[0])
+        context.text = ids.without_folders(
+            table.column(texts[0]), ids.ABSOLUTE if are_paths else ids.ROOTED + r"\S*$"
+        )
         give("text", texts[0])
     _add_metadata(context, table, [name for name in table.names if name not in used])
     return context
@@ -68,6 +76,23 @@ def _picture_columns(table: Table, roles: Roles) -> list[str]:
         for name in free
         if name not in named and table.holds_text(name) and arrow.matches(table.sample(name), pattern).all()
     ]
+
+
+def _add_pictures_by_stem(context: Context, table: Table, names: list[str], base: Path) -> None:
+    """Competitions list a picture by its file's name without the extension."""
+    from evalkit.runs.images import pictures
+
+    for name in names:
+        if table.axes(name) > 1 or (stems := ids.as_ids(table.column(name))) is None:
+            continue
+        for suffix in pictures.SUFFIXES:
+            if any(os.path.isfile(base / f"{stem}{suffix}") for stem in stems[:5].to_pylist()):  # noqa: PTH113 (never raises)
+                paths = pc.binary_join_element_wise(
+                    stems.cast(pa.string()), *arrow.from_strings([suffix, ""])
+                )
+                context.pictures, context.columns["pictures"] = pictures.from_column(paths, base), (name,)
+                return
+    context.notes.append("--images is not used, as no column names pictures in that folder.")
 
 
 def _embedding_columns(table: Table, used: set[str]) -> list[str]:

@@ -91,6 +91,8 @@ def _prefixed(table: Table, kind: str, group: dict[str, str], known: list[str]) 
     family = _family(columns, [group[name] for name in columns])
     if headers.says(kind, "LOGIT"):
         return family
+    if len(known) == 2 and _rise_together(table, columns[:2]):
+        return None
     if any(headers.says(kind, word) for word in ("PROB", "SCORE", "CONF")):
         from_zero = set(family.classes or ()) == set(map(str, range(len(columns))))
         fits = (
@@ -100,6 +102,15 @@ def _prefixed(table: Table, kind: str, group: dict[str, str], known: list[str]) 
         fits = len(is_label) >= max(len(known), 2) and any(map(table.holds_fractions, columns[:20]))
     # prob_lr and prob_svm are two models, unless they behave as one model's probabilities.
     return family if fits or _sums_to_one(table, columns) else None
+
+
+def _rise_together(table: Table, columns: Sequence[str]) -> bool:
+    """Two classes' probabilities move apart, and two folds' probabilities of one class together."""
+    one, other = map(table.sample_numbers, columns)
+    if one is None or other is None or not 10 <= len(one) == len(other):
+        return False
+    with np.errstate(all="ignore"):
+        return all(map(table.holds_probabilities, columns)) and bool(np.corrcoef(one, other)[0, 1] > 0.7)
 
 
 def _named_for(names: dict[str, str], known: list[str]) -> list[str]:

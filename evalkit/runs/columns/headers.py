@@ -6,16 +6,17 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 _WORDS = {
-    "TRUE": "(?:true|truth|actuals?|gold|golden|gt|ground truth|groundtruth|ytrue|truelabels?|targets?)",
-    "REAL": "(?:real|observed|obs|expected|reference|ref|given|correct|original|annotated|human|manual)",
+    "TRUE": "(?:true|truth|actuals?|gold|golden|gt|ground truth|groundtruth|ytrue|truelabels?|targets?|targs)",
+    "REAL": "(?:real|observed|obs|measured|expected|references?|ref|given|correct|original|annotated|human|manual)",
     "PRED": "(?:preds?|predicted|predictions?|predict|ypred|yhat|y hat|guess|guessed|forecast)",
-    "MODEL": "(?:model|outputs?|estimated?|fitted|inferred|assigned|top|top 1)",
+    "MODEL": "(?:model|llm|outputs?|estimated?|fitted|inferred|assigned|scored|top|top 1)",
     "LABEL": "(?:labels?|class|classes|category|cls|lbl|y)",
     "CLASS": "(?:labels?|class|classes|category|cls|lbl)",
     "FORM": "(?: (?:idx|ids?|index|indices|names?|values?|num|number|code|text|str|int|enc|encoded|final))*",
     "SPLIT": "(?:test|val|valid|eval|dev|all|final)",
     "PROB": "(?:probs?|probas?|probability|probabilities|softmax|posteriors?|p)",
     "LOGIT": "(?:logits?|log ?probs?|log probabilities|log softmax|log odds)",
+    "LOGPROB": "(?:log ?prob(?:s|a|ability)?)",
     "SCORE": "(?:scores?|decision function|decision values?)",
     "CONF": "(?:confidences?|conf|confs|certainty)",
     "PERCENT": "(?:pct|percent|percentage)",
@@ -23,6 +24,9 @@ _WORDS = {
     "PICTURE": "(?:images?|imgs?|pictures?|photos?|thumbnails?)",
     "FILE": "(?:paths?|files?|file ?names?|file ?paths?|fnames?)",
     "ROW": "(?:row|sample|example|item|instance|record|case|image|img|doc)",
+    "SYSTEM": "(?:model|classifier|algorithm|checkpoint|seed|run)(?: name| id)?",
+    "SUBJECT": "(?:species|breed|diagnosis|sentiment|emotion|intent|topic|genre|language)",
+    "COUNT": "(?:freq|frequency|counts?|n)",
 }
 
 # Role, rank and a pattern over the name's lower-case words. The first match counts. Where several columns
@@ -43,8 +47,8 @@ RULES = (
     ("", 8, "(.* )?(correct|match|wrong)|is .*|p ?values?|(.* )?top ([2-9]|99|k)( .*)?"),
     ("", 8, "(.* )?{TRUE} (.* )?({PROB}|{SCORE}|{CONF}|{LOGIT})|({PROB}|{SCORE}|{CONF}) (of )?{TRUE}.*"),
     ("", 8, "true (positive|negative)s?|(correct|wrong|correctly) {PRED}"),
-    ("target", 1, "({LABEL} )?{TRUE}( {LABEL})?{FORM}|({SPLIT} )?labels?{FORM}|y {SPLIT}"),
-    ("target", 1, "{REAL} {LABEL}{FORM}|{LABEL} {REAL}|observed|obs|expected|reference"),
+    ("target", 1, "({LABEL} )?{TRUE}( {LABEL})?{FORM}|({SPLIT} )?labels?{FORM}|y ?{SPLIT}"),
+    ("target", 1, "{REAL} {LABEL}{FORM}|{LABEL} {REAL}|observed|obs|expected|references?"),
     ("predicted", 1, "({LABEL} |{MODEL} |{SPLIT} )?{PRED}( {LABEL})?{FORM}|{MODEL} {LABEL}{FORM}"),
     ("confidence", 1, "(({PRED}|{MODEL}|max) )?({LABEL} )?{CONF}( {SCORE})?{UNIT}"),
     ("confidence", 1, "(max|top|top 1) ({PROB}|{SCORE})|({PROB}|{SCORE}) (max|top 1)"),
@@ -60,9 +64,9 @@ RULES = (
     ("scores", 2, "(.* )?({PROB}|{LOGIT})( .*)?|(.* )?{PRED} (.* )?{SCORE}"),
     ("confidence", 2, "(.* )?{CONF}( .*)?"),
     ("predicted", 2, "(.* )?{PRED}( .*)?"),
-    ("target", 2, "(.* )?{TRUE}( .*)?|(observed|expected|real) .*|.* (observed|obs)"),
-    ("target", 3, "{LABEL}{FORM}|.* labels?"),
-    ("predicted", 3, "(model )?outputs?|estimated?( .*)?|fitted( .*)?|top 1"),
+    ("target", 2, "(.* )?{TRUE}( .*)?|(observed|measured|expected|real) .*|.* (observed|obs|measured)"),
+    ("target", 3, "{LABEL}{FORM}|.* labels?|real|original|measured"),
+    ("predicted", 3, "(model )?outputs?|estimated?( .*)?|fitted( .*)?|top 1|oof|model answer"),
     ("scores", 3, ".* {SCORE}"),
     ("id", 2, ".* id"),
 )
@@ -98,7 +102,7 @@ class Claim(NamedTuple):
 @lru_cache(maxsize=1 << 18)
 def words(name: str) -> str:
     """A name as lower-case words: ``"predLabel_ID2"`` is ``"pred label id 2"``."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", normalize("NFKC", name[:200]))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", normalize("NFKC", name[:200]))
     return " ".join(re.findall(r"[^\W\d_]+|\d+", spaced)).lower()
 
 
@@ -132,6 +136,16 @@ def is_summary(class_name: str) -> bool:
 def says(name: str, word: str) -> bool:
     """Whether a name holds one of the vocabulary's words, such as ``"LOGIT"``."""
     return bool(re.search(rf"\b{_WORDS[word]}\b", words(name)))
+
+
+def is_only(name: str, word: str) -> bool:
+    """Whether a name is one of the vocabulary's words and nothing more."""
+    return bool(re.fullmatch(_WORDS[word], words(name)))
+
+
+def is_logit(name: str) -> bool:
+    """Whether one score a row is log-odds. The log of a probability is not, though a row of them is as good."""
+    return says(name, "LOGIT") and not says(name, "LOGPROB")
 
 
 def is_outcome(name: str) -> bool:

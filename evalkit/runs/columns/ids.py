@@ -1,6 +1,7 @@
 """Row ids: one spelling in every format, no absolute paths, and no repeats."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +14,14 @@ from evalkit.runs.arrow import Column
 from evalkit.runs.tables import cells
 
 ABSOLUTE = r"^(?:/[^/]+/|/[^/]+\.\w+$|~\w*[/\\]|[A-Za-z]:[/\\]|\\\\|\.\.[/\\]|file:/)"
-_HOME = r"(?i)^.*/(?:home|users)/[^/]+/|^~\w*/"
+# Plainly a place on a disk, unlike the classes /m/09x0r and /Arts/Music.
+ROOTED = (
+    r"^(?:/(?:home|Users|root|mnt|media|data|tmp|var|opt|srv|scratch|work|workspace|kaggle|content)/"
+    r"|~\w*/|[A-Za-z]:[/\\])"
+)
+_HOME = r"(?i)^.*/(?:home|users)/[^/]+(?:/|$)|^~\w*/"
+_OPENING = r"^\s*(?:[\w.]*[(\[]?')?"  # what `cells.unquoted` takes off
+_IS_ROOTED = re.compile(ROOTED).match
 _WHOLE = r"^(?:0|-?[1-9][0-9]{0,17})(?:\.0+)?$"
 
 
@@ -30,8 +38,8 @@ def as_ids(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
         text = column if arrow.is_text(column.type) else column.cast(pa.string())
     except pa.ArrowException:
         return None
-    if pc.any(pc.match_substring_regex(text, r"^\s|\s$|^tensor\(")).as_py():
-        text = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), cells.WRAPPER, r"\1")
+    if pc.any(pc.match_substring_regex(text, r"^\s|[\s)\]']$")).as_py():
+        text = pc.replace_substring_regex(cells.unquoted(text), cells.WRAPPER, r"\1")
     if all(pc.all(pc.match_substring_regex(part, _WHOLE)).as_py() for part in (text.drop_null()[:1], text)):
         return pc.replace_substring_regex(text, r"\.0+$", "").cast(pa.int64())
     return text
@@ -99,17 +107,24 @@ def filled(ids: pa.ChunkedArray) -> pa.ChunkedArray | None:
     return pc.coalesce(ids.cast(pa.string()), pc.utf8_replace_slice(places, 0, 0, "row "))
 
 
-def without_folders(column: Column) -> Column:
-    """Absolute paths cut to their last step. Other values stay."""
-    if not arrow.is_text(column.type) or not arrow.matches(column, ABSOLUTE).any():
+def without_folders(column: Column, pattern: str = ABSOLUTE) -> Column:
+    """Absolute paths, known by the anchored `pattern`, cut to their last step. Other values stay."""
+    if not arrow.is_text(column.type) or not arrow.matches(column, _OPENING + pattern[1:]).any():
         return column
-    return _tails(column, 1)
+    paths = cells.unquoted(column)
+    return pc.if_else(pc.match_substring_regex(paths, pattern), _tails(paths, 1), column)
+
+
+def public_name(name: str) -> str:
+    """The name of a class, split or column, cut to its last step if it is a path."""
+    return _tails(arrow.from_strings([name]), 1)[0].as_py() if _IS_ROOTED(name) else name
 
 
 def _tails(text: Column, steps: int) -> Column:
     inside = pc.replace_substring_regex(pc.utf8_rtrim(pc.replace_substring(text, "\\", "/"), "/"), _HOME, "")
     tails = pc.replace_substring_regex(inside, rf"(?s)^.*/((?:[^/]*/){{{steps - 1}}}[^/]*)$", r"\1")
     tails = pc.replace_substring_regex(tails, r"^(?:[A-Za-z]:|\.\.)?/+", "")
+    tails = pc.replace_substring_regex(tails, "^$", "~")
     return pc.if_else(pc.match_substring_regex(text, ABSOLUTE), tails, text)
 
 

@@ -10,7 +10,7 @@ from evalkit.errors import InputError, listing
 from evalkit.metrics.classes import distinct_names
 from evalkit.runs import limits
 from evalkit.runs.blocks import Matrix
-from evalkit.runs.columns import binary, classes, labels
+from evalkit.runs.columns import binary, classes, ids, labels
 from evalkit.runs.columns.families import Family
 from evalkit.runs.columns.labels import Labels
 from evalkit.runs.columns.roles import Roles
@@ -57,7 +57,7 @@ def number(
         names = classes.spellings(columns, places, names, notes, prefer_labels=declared is None)
     found = [column.positions(own) for column, own in zip(columns, places, strict=True)]
     guessed = None if predicted is None else found.pop()
-    names = distinct_names(shown.get(name, name) for name in names)
+    names = distinct_names(ids.public_name(shown.get(name, name)) for name in names)
     return Numbered(names, found[0], guessed, found[1:], scores, _label_one(target, places[0]), notes)
 
 
@@ -83,6 +83,8 @@ def _ordered(
     if family.classes is None:
         return family, declared
     names = list(family.classes)
+    if declared is None and list(map(binary.side, names)) == [1, 0] and way != "positions":
+        declared = names[::-1]  # the label 1 is positive, though prob_pos comes before prob_neg
     if declared is None:
         declared = [str(i) for i in range(len(names))]
         # 0, 1, 10, 2 is a model's order when folders name its classes. Any other is only the file's.

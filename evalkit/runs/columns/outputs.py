@@ -70,10 +70,19 @@ def classification(
     elif roles.score is not None:
         if options.positive is None and found.label_one is not None and len(found.classes) == 2:
             outputs.positive = found.label_one
-        _add_score(outputs, roles.score, table.numbers(roles.score), roles, options)
+        _add_score(outputs, roles.score, _unlogged(table, roles.score, options), roles, options)
     if roles.confidence is not None:
-        _add_confidence(outputs, roles.confidence, table.numbers(roles.confidence), roles, options)
+        _add_confidence(
+            outputs, roles.confidence, _unlogged(table, roles.confidence, options), roles, options
+        )
     return outputs
+
+
+def _unlogged(table: Table, name: str, options: ReadOptions) -> np.ndarray:
+    """One number a row, as a probability if the header calls it the log of one."""
+    values = table.numbers(name)
+    is_log = headers.says(name, "LOGPROB") and options.score_kind is None and not (values > 0).any()
+    return np.exp(values) if is_log else values
 
 
 def _add_scores(outputs: Outputs, scores: Matrix, columns: tuple[str, ...], options: ReadOptions) -> None:
@@ -147,7 +156,7 @@ def _score_role(
                 "predictions with --predicted, or both classes with --classes; or use --task regression."
             )
         return "score"
-    rank, is_logit = headers.claim(name).rank, headers.says(name, "LOGIT")
+    rank, is_logit = headers.claim(name).rank, headers.is_logit(name)
     if np.isnan(values).all():
         return "metadata"
     if len(classes) != 2:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from evalkit.errors import InputError, listing
 from evalkit.runs.columns import headers, labels, rivals
 from evalkit.runs.columns.families import Family, find_family, named_family
-from evalkit.runs.columns.splits import split_column
+from evalkit.runs.columns.splits import split_column, split_from_flags
 from evalkit.runs.options import ReadOptions
 from evalkit.runs.tables.table import Table
 
@@ -109,6 +109,8 @@ class _Casting:
         roles.predicted, roles.confidence = self.flagged("predicted"), self.flagged("confidence")
         roles.id = roles.id if self.options.id is None else self.flagged("id")
         roles.split = split_column(self.table, roles.used)
+        if roles.split is None and not self.is_strict:
+            roles.split = split_from_flags(self.table, roles.used, self.options.split)
         self._use(roles.split, roles.id)
         if self.options.scores is not None:
             self._set_scores(named_family(self.table, str(self.options.scores)))
@@ -156,7 +158,7 @@ class _Casting:
     def find_target(self, paired: list[str]) -> None:
         roles = self.roles
         if not roles.target:
-            if not (found := paired or self._free("target")):
+            if not (found := paired or self._free("target") or self._domain_target()):
                 raise InputError(
                     "no column looks like the true labels. Name it with --target, and the predictions with "
                     f"--predicted; or give a file of true labels with --truth. {self.table.listed()}"
@@ -167,6 +169,13 @@ class _Casting:
             if self.options.task == "regression":
                 raise InputError(f"{roles.target} has several values a row. Evaluate one output at a time.")
             self._collapsed([roles.target])
+
+    def _domain_target(self) -> list[str]:
+        """Failing any other: a column such as species that holds the names of the predicted classes."""
+        table = self.table
+        guessed = list(filter(table.holds_text, self._free("predicted")))[:1]
+        named = [n for n in table.names if n not in self.roles.used and headers.is_only(n, "SUBJECT")]
+        return [n for n in named if guessed and table.holds_text(n) and rivals.alike(table, n, guessed[0])]
 
     def _find_scores(self) -> None:
         table, roles = self.table, self.roles

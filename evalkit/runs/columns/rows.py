@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from evalkit.errors import InputError, counted
 from evalkit.runs import arrow
-from evalkit.runs.columns import headers, ids, splits
+from evalkit.runs.columns import doubts, headers, ids, splits
 from evalkit.runs.columns.context import Context
 from evalkit.runs.columns.outputs import Outputs
 from evalkit.runs.columns.roles import Roles
@@ -40,6 +40,7 @@ class Reading:
         places = self._last_pass(places, notes)
         column, places = self._keyed(places, notes)
         rows = self._rows(name, places, column)
+        doubts.refuse_pooled(rows, self._keys(places))
         missing = _is_missing(rows.target)
         if missing.all():
             where = (
@@ -51,13 +52,15 @@ class Reading:
             rows, places = rows.subset(np.flatnonzero(~missing)), _within(places, np.flatnonzero(~missing))
         return Split(self._checked(rows, places), column, notes)
 
+    def _keys(self, places: np.ndarray | None) -> pa.ChunkedArray | None:
+        return next((_taken(column, places) for column in self.context.ids.values()), None)
+
     def _last_pass(self, places: np.ndarray | None, notes: list[str]) -> np.ndarray | None:
         name = next((name for name in self.context.metadata if headers.words(name) == "epoch"), None)
         if name is None or not arrow.is_number(self.context.metadata[name].type):
             return places
         epochs = cells.numbers(_taken(self.context.metadata[name], places))
-        keys = next((_taken(column, places) for column in self.context.ids.values()), None)
-        last = splits.last_pass(epochs, _taken(self.outputs.target, places), keys)
+        last = splits.last_pass(epochs, _taken(self.outputs.target, places), self._keys(places))
         if last is None:
             return places
         notes.append(f"The same rows come in several epochs; only the last, {epochs[last[0]]:g}, is used.")
@@ -111,7 +114,7 @@ class Reading:
 
         metadata = {name: own(values, name) for name, values in context.metadata.items() if name != column}
         return Rows(
-            split,
+            split and ids.public_name(split),
             own(outputs.target),
             own(outputs.predicted, roles.predicted or roles.score),
             own(outputs.confidence, roles.confidence),
@@ -120,7 +123,7 @@ class Reading:
             own(context.pictures, *context.columns.get("pictures", ())),
             own(context.text, *context.columns.get("text", ())),
             own(context.embeddings, *context.columns.get("embeddings", ())),
-            {name: values for name, values in metadata.items() if values is not None},
+            {ids.public_name(name): values for name, values in metadata.items() if values is not None},
         )
 
     def _checked(self, rows: Rows, places: np.ndarray | None) -> Rows:

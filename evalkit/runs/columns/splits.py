@@ -1,5 +1,6 @@
 """Which rows belong to which split, and which split is reported."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from evalkit.errors import InputError, counted, listing
 from evalkit.runs import arrow, limits
 from evalkit.runs.columns import headers
+from evalkit.runs.columns.labels import as_position, labels_of
 from evalkit.runs.run import TRAINING_SPLITS, VALIDATION_SPLITS
 from evalkit.runs.tables.table import Table, data_rows
 
@@ -30,6 +32,28 @@ def split_column(table: Table, used: Collection[str] = ()) -> str | None:
                 return name
         elif not role and _holds_split_names(table, name):
             return name
+    return None
+
+
+def split_from_flags(table: Table, used: Collection[str], wanted: str | None) -> str | None:
+    """Turn a column such as fastai's is_valid into names of splits. It may mean something else, so ask."""
+    for name in table.names:
+        found = re.fullmatch("is (train|test|val|valid)(ing|ation)?", headers.words(name))
+        if found is None or name in used or table.axes(name) > 1:
+            continue
+        flags = labels_of(name, table.column(name))
+        sides = [as_position(flag) for flag in flags.names]
+        if set(sides) != {0, 1}:
+            continue
+        names = ["test", "train"] if found[1] == "train" else ["train", found[1]]
+        if wanted is None:
+            raise InputError(
+                f"{name} seems to mark splits, which are never pooled. Choose one with --split "
+                f"{' or --split '.join(names)}; or if it marks something else, use --drop {name}."
+            )
+        places = flags.positions([side or 0 for side in sides])
+        table.columns[name] = arrow.chunked(arrow.take(arrow.from_strings(names), places))
+        return name
     return None
 
 

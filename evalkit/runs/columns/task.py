@@ -4,13 +4,14 @@ import numpy as np
 import pyarrow as pa
 
 from evalkit.errors import InputError
-from evalkit.runs import arrow
+from evalkit.runs import arrow, limits
 from evalkit.runs.columns import headers
 from evalkit.runs.columns.roles import Roles
 from evalkit.runs.options import ReadOptions
 from evalkit.runs.run import Task
 from evalkit.runs.tables.table import Table, is_fractional
 
+_MEASURED = "For measurements, use --task regression; for classes, name the labels with --target."
 _ASK = "Say which with --task classification or --task regression."
 
 
@@ -24,6 +25,8 @@ def decide_task(table: Table, roles: Roles, options: ReadOptions, has_classes: b
     predicted = None if roles.predicted is None else _values(table, roles.predicted, is_declared)
     if target is not None and is_fractional(target):
         if is_declared:
+            what = f"different fractions in {roles.target}"
+            limits.hold(len(np.unique(target)), limits.FRACTIONAL_CLASSES, what, _MEASURED)
             return "classification"
         if predicted is not None:
             _refuse_few_values(target, predicted, roles)
@@ -64,7 +67,12 @@ def _regression(table: Table, roles: Roles) -> Task:
 
 
 def _refuse_few_values(target: np.ndarray, predicted: np.ndarray, roles: Roles) -> None:
-    """Ratings such as 1.5 and 2.5 that often agree exactly are not plainly measurements."""
+    """Ratings such as 1.5 and 2.5 that often agree exactly are not plainly measurements, nor are 0 and 1."""
+    if len(target) >= 20 and predicted.min() == 0 and predicted.max() == 1 and not is_fractional(predicted):
+        raise InputError(
+            f"{roles.target} holds fractions, but {roles.predicted} only 0 and 1. Name the columns with "
+            "--target and --predicted, or for measurements, use --task regression."
+        )
     if len(target) < 4 or np.mean(target == predicted) < 0.3:
         return
     levels = np.unique(np.concatenate([target, predicted]))

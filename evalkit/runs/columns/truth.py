@@ -119,11 +119,37 @@ def _by_position(table: Table, truth: Table, source: str, name: str) -> np.ndarr
     if len(table) != len(truth):
         raise InputError(
             f"{source or 'The table'} has {counted(len(table), 'row')} and {name} has {len(truth):,}. They share no "
-            "id column, so they are joined by position and must be of one length. Look for a stray header or "
-            "blank line, or name the ids with --id."
+            "id column, so they are joined by position and must be of one length. Look for a blank line, or a "
+            "header such as 0 that --target or --predicted must name; or name the ids with --id."
         )
+    for column in table.names:
+        if column in truth.columns and _is_reordered(table, truth, column):
+            raise InputError(
+                f"{source or 'The table'} and {name} have the same values of {column} in another order, so "
+                f"they cannot be joined by position. Join them with --id {column}."
+            )
     table.notes.append(f"The labels in {name} are joined by position, as the files share no id column.")
     return np.arange(len(table))
+
+
+def _is_reordered(table: Table, truth: Table, name: str) -> bool:
+    if headers.claim(name).role not in ("", "text") or min(len(table.names), len(truth.names)) < 2:
+        return False
+    if not (table.holds_text(name) and truth.holds_text(name)):
+        return False
+    own, other = (side.column(name).cast(pa.string()) for side in (table, truth))
+    is_telling = len(pc.unique(own)) > max(0.9 * len(own), 10)
+    return is_telling and not own.equals(other) and pc.all(pc.is_in(own, other)).as_py()
+
+
+def _by_stem(own: pa.ChunkedArray, other: pa.ChunkedArray) -> list[pa.ChunkedArray]:
+    """Where one file has test/7.jpg and the other 7: the ids without folders and extensions."""
+    if pc.any(pc.is_in(own, other)).as_py() or not arrow.is_text(own.type):
+        return [own, other]
+    stems = [pc.replace_substring_regex(key, r"^.*[/\\]|\.[A-Za-z]\w{1,3}$", "") for key in (own, other)]
+    have_folders = all(arrow.matches(key, r"[/\\]").any() for key in (own, other))  # train/7 is not test/7
+    are_distinct = all(ids.first_places(stem) is None for stem in stems)
+    return stems if are_distinct and not have_folders else [own, other]
 
 
 def _by_id(table: Table, truth: Table, keys: tuple[str, str], source: str, name: str) -> np.ndarray:
@@ -134,6 +160,7 @@ def _by_id(table: Table, truth: Table, keys: tuple[str, str], source: str, name:
     )
     if own.type != other.type:
         own, other = own.cast(pa.string()), other.cast(pa.string())
+    own, other = _by_stem(own, other)
     if (first := ids.first_places(other)) is not None:
         raise InputError(
             f"{name}: the ids {ids.repeated(other, first)} repeat in {keys[1]}. Give each one label."

@@ -12,7 +12,7 @@ from evalkit.runs.arrow import Column
 
 MISSING = r"(?i)^(|nan|-nan|na|n/a|#n/a|<na>|none|null|\\n|\?|-|--|–|—|\.)$"
 # What print() leaves around one value: tensor(1, device='cuda:0'), np.float32(0.5), array([2]).
-WRAPPER = r"(?s)^(?:tensor|array|tf\.Tensor|(?:np|numpy)\.\w+)\((.*?)(?:,\s*\w+=.*)?\)$"
+WRAPPER = r"(?s)^(?:tensor|Tensor[A-Z]\w*|array|tf\.Tensor|(?:np|numpy)\.\w+)\((.*?)(?:,\s*\w+=.*)?\)$"
 
 _GROUPED = r"[1-9]\d{{0,2}}(?:[{0} '’]\d{{3}})+"
 _NUMBER = r"(?i)^[-+]?(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+|inf|infinity)(?:e[-+]?\d+)?$"
@@ -33,6 +33,30 @@ def quoted(value: object) -> str:
     """A user's value in a message: short, and with no control characters."""
     text = repr(value if isinstance(value, str) else str(value))
     return text if len(text) <= 60 else f"{text[:56]}...{text[0]}"
+
+
+def unquoted(text: Column) -> Column:
+    """Text without spaces, or what Python prints around it: PosixPath('a.jpg'), ('a.jpg',), ['a.jpg']."""
+    printed = r"^(?:(?:\w*Path|np\.str_)?\(|\[|b)'([^']*)'(?:,?\)|\])?$"
+    return pc.replace_substring_regex(pc.utf8_trim_whitespace(text), printed, r"\1")
+
+
+def fields(name: str, kind: pa.DataType) -> dict[str, pa.DataType]:
+    """The columns that a column stands for: itself, or each field of a record, as probs.cat."""
+    own = {field.name: field.type for field in kind} if pa.types.is_struct(kind) else {}
+    if not own or "bytes" in own or own.keys() == {"path"}:  # a picture is one value
+        return {name: kind}
+    if own.keys() == {"type", "size", "indices", "values"}:  # a Spark vector
+        own = {"values": own["values"]}
+    return {f"{name}.{key}": inner for key, inner in own.items()}
+
+
+def field(table: pa.Table | pa.RecordBatch, name: str) -> Column:
+    """A column by the name that `fields` gives it."""
+    if name in table.schema.names:
+        return table.column(name)
+    outer = next(outer for outer in table.schema.names if name.startswith(f"{outer}."))
+    return pc.struct_field(table.column(outer), [name[len(outer) + 1 :]])
 
 
 def plain(column: Column) -> pa.ChunkedArray:

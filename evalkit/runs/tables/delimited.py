@@ -36,10 +36,17 @@ def read_delimited(data: bytes, named: Sequence[str], bare: bool) -> Table:
     if separator is None:
         return _one_column(data, lines[: grid.HEAD], named, bare)
     if separator == " ":
-        aligned = re.sub(rb"(?m)^ +| +$", b"", data)
-        return read_delimited(re.sub(rb"[ \t]+", b"\t", aligned), named, False)
+        return read_delimited(_tabbed(data), named, False)
     is_unquoted = separator == "\t" and _has_stray_quotes(data)
     return _table(data, lines, separator, named, csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL)
+
+
+def _tabbed(data: bytes) -> bytes:
+    """Columns that spaces part or align, parted by tabs. Spaces between quotes stay."""
+    data = re.sub(rb"(?m)^ +| +$", b"", data)
+    if b'"' not in data:
+        return re.sub(rb"[ \t]+", b"\t", data)
+    return re.sub(rb'("[^"\n]*")|[ \t]+', lambda found: found[1] or b"\t", data)
 
 
 def _unfenced(data: bytes) -> bytes:
@@ -63,7 +70,13 @@ def _separator(lines: Sequence[str], named: Sequence[str], bare: bool) -> str | 
         alike = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
         roles = max((grid.role_count(row, named) for row in rows if len(row) > 1), default=0)
         if separator == " ":
-            fits = not merits and alike == len(rows) > 1 and (roles > 1 or _are_spaced_values(rows))
+            # R and pandas print no name above the row names.
+            is_headed = roles > 1 and alike >= len(rows) - 1 and len(rows[0]) >= len(rows[-1]) - 1
+            fits = (
+                not merits
+                and len(rows) > 1
+                and (is_headed or (alike == len(rows) and _are_spaced_values(rows)))
+            )
         else:
             fits = roles > 1 or (alike == len(rows) > 0 if bare else 2 * alike > len(rows))
         if fits:
@@ -92,10 +105,18 @@ def _one_column(data: bytes, head: Sequence[str], named: Sequence[str], bare: bo
         raise InputError("it is empty. Save the predictions again.")
     start = int(_is_lone_header(values[0], values[1:], named, bare))
     column = arrow.chunked(arrow.from_strings([value or None for value in values[start:]]))
-    return grid.tidy(values[:start] or None, [column], [[line] for line in head], start)
+    table = grid.tidy(values[:start] or None, [column], [[line] for line in head], start)
+    if values[0] == "0" and not start and not bare:
+        table.notes.append(
+            "The first line, 0, counts as a row. If it is the header that pandas writes, name it with "
+            "--target 0 or --predicted 0."
+        )
+    return table
 
 
 def _is_lone_header(first: str, rest: list[str], named: Sequence[str], bare: bool) -> bool:
+    if first == "0":  # what pandas calls a column that has no name
+        return first in named or (not bare and _lack_zero(rest))
     if not first or grid.is_number(first):
         return False
     is_role = headers.claim(first).role in ("target", "predicted", "scores") and first.lower() != "true"
@@ -109,6 +130,14 @@ def _is_lone_header(first: str, rest: list[str], named: Sequence[str], bare: boo
             "with --target or --predicted; if not, add a first line that reads: label"
         )
     return False
+
+
+def _lack_zero(values: list[str]) -> bool:
+    """Whether 0 would be out of place among these values: they are no integers, or a few other ones."""
+    distinct = set(values)
+    if len(values) < 10 or "0" in distinct:
+        return False
+    return 10 * len(distinct) <= len(values) or not any(value.isdigit() for value in distinct)
 
 
 def _table(data: bytes, lines: Sequence[str], separator: str, named: Sequence[str], quoting: int) -> Table:

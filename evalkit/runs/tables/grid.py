@@ -17,11 +17,16 @@ from evalkit.runs.tables import cells
 from evalkit.runs.tables.table import Table, loose
 
 HEAD = 50  # the rows in which the header is looked for
+_SHEET_ROWS = 1 << 20  # the most that a spreadsheet holds
 
 Row = Sequence[str]
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?")
-_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|avg|overall|accuracy)\s*:?")
+_TOTAL = re.compile(
+    r"(?i)((grand|sub|overall|test|val|macro|micro|weighted|balanced|total)[ _-]?)?"
+    r"(totals?|sum|count|mean|average|avg|median|min|max|std|stdev|overall|accuracy|precision"
+    r"|recall|f1|auc|mae|r?mse|mape|r2)([ _-]score)?\s*(\(%\))?\s*[:=]?"
+)
 _UNIT = re.compile(r"[-–—:%]*|[(\[][^\d]*[)\]]")
 
 
@@ -186,15 +191,30 @@ def _leave_out_margins(columns: Sequence[pa.ChunkedArray], keep: np.ndarray) -> 
     if all(map(_UNIT.fullmatch, first)) and _is_alone(columns, first):
         keep[rows[0]] = False
         notes.append("Left out a row of units below the header.")
-    for row in rows[:0:-1][:5]:
+    for row in rows[:0:-1][:10]:
         title, *rest = filter(None, last := _cells(columns, row))
-        if not (_TOTAL.fullmatch(title) and all(map(is_number, rest))):
-            break
-        if not _is_alone(columns, [cell if cell == title else "" for cell in last]):
+        is_titled = _TOTAL.fullmatch(title) and _is_alone(columns, [c if c == title else "" for c in last])
+        if not all(map(is_number, rest)) or not (is_titled or _adds_up(columns, last, rows[rows < row])):
             break
         keep[row] = False
-        notes.append(f"Left out the closing row {cells.quoted(title)}.")
+        notes.append(f"Left out the closing row {cells.quoted(title) if is_titled else 'of sums'}.")
     return notes
+
+
+def _adds_up(columns: Sequence[pa.ChunkedArray], row: Row, above: np.ndarray) -> bool:
+    """Whether each filled cell of a row is the sum of those above it, as a sheet's AutoSum leaves it."""
+    if not 10 <= len(above) <= _SHEET_ROWS or filled(row) < 2 or not all(map(is_number, filter(None, row))):
+        return False
+    for column, cell in zip(columns, row, strict=True):
+        if cell:
+            try:
+                values = cells.numbers(arrow.take(column, above))
+                total = cells.numbers(arrow.from_strings([cell]))[0]
+            except cells.CellError:
+                return False
+            if not (abs(total) > abs(values).max() and np.isclose(values.sum(), total, rtol=1e-4)):
+                return False
+    return True
 
 
 def _is_alone(columns: Sequence[pa.ChunkedArray], row: Row) -> bool:

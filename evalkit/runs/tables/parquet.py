@@ -69,8 +69,9 @@ class Part:
 
     @cached_property
     def types(self) -> dict[str, pa.DataType]:
-        types = {field.name: getattr(field.type, "storage_type", field.type) for field in self.schema}
-        if len(types) < len(self.schema):
+        found = [cells.fields(f.name, getattr(f.type, "storage_type", f.type)) for f in self.schema]
+        types = {name: kind for fields in found for name, kind in fields.items()}
+        if len(types) < sum(map(len, found)):
             raise InputError("two of its columns have one name. Rename one, and save it again.")
         return types
 
@@ -101,7 +102,7 @@ class StoredColumn:
             return pa.chunked_array([], self.type)
         rows = 8 if arrow.is_list(self.type) else SAMPLE
         with _opened(self._first.path) as file:
-            return cells.plain(next(file.iter_batches(rows, columns=[self.name])).column(0))
+            return cells.plain(cells.field(next(file.iter_batches(rows, columns=[self.name])), self.name))
 
     def load(self) -> pa.ChunkedArray:
         return self._values
@@ -114,7 +115,7 @@ class StoredColumn:
         if self.name not in part.types:
             return pa.chunked_array([pa.nulls(len(part))])
         with _opened(part.path) as file:
-            return cells.plain(file.read([self.name], use_threads=False).column(0))
+            return cells.plain(cells.field(file.read([self.name], use_threads=False), self.name))
 
 
 @dataclass(frozen=True)
@@ -153,27 +154,28 @@ class RowGroup:
                 done += len(batch)
 
     def _values(self, batch: pa.RecordBatch, start: int) -> np.ndarray:
+        is_flat = tuple(batch.schema.names) == self.columns
+        read = batch.columns if is_flat else [cells.field(batch, name) for name in self.columns]
         if len(self.columns) > 1:
             columns = np.empty((self.width, len(batch)), self.dtype)
-            for row, column in zip(columns, batch.columns, strict=True):
+            for row, column in zip(columns, read, strict=True):
                 row[:] = cells.numbers(column)
             return np.ascontiguousarray(columns.T)
         with blamed(Path(self.path).name), located(self.columns[0], start):
-            return cells.rows_of_numbers(cells.plain(batch.column(0)), self.width).astype(
-                self.dtype, copy=False
-            )
+            return cells.rows_of_numbers(cells.plain(read[0]), self.width).astype(self.dtype, copy=False)
 
     def _spilled(self, file: pq.ParquetFile, step: int) -> Iterator[np.ndarray]:
         """Unpack one column at a time, and read the result back by rows."""
         size = np.dtype(self.dtype).itemsize
         first = (
-            next(file.iter_batches(SAMPLE, [self.group], [name], False)).column(0) for name in self.columns
+            cells.field(next(file.iter_batches(SAMPLE, [self.group], [name], False)), name)
+            for name in self.columns
         )
         head = np.stack([cells.numbers(column).astype(self.dtype) for column in first], axis=1)
         yield head  # often all that is wanted
         with _scratch(self.rows * self.width * size) as scratch:
             for name in self.columns:
-                column = file.read_row_group(self.group, [name], use_threads=False).column(0)
+                column = cells.field(file.read_row_group(self.group, [name], use_threads=False), name)
                 scratch.write(cells.numbers(column).astype(self.dtype, copy=False).data)
             for start in range(len(head), self.rows, step):
                 columns = np.empty((self.width, min(step, self.rows - start)), self.dtype)

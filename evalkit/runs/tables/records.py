@@ -51,7 +51,7 @@ def _has_value_lines(data: bytes) -> bool:
 
 
 def _read_lines_quickly(data: bytes) -> Table | None:
-    """By Arrow's reader, unless types are mixed, lists hold text, or it would change a date or a long id."""
+    """By Arrow's reader, unless types are mixed, lists hold no numbers, or a date or long id would change."""
     if not data.lstrip().startswith(b"{"):
         return None
     try:
@@ -62,8 +62,8 @@ def _read_lines_quickly(data: bytes) -> Table | None:
         table = table.flatten()
     for column in table.columns:
         is_huge = pa.types.is_floating(column.type) and (abs(arrow.to_numpy(column)) >= 2**53).any()
-        has_text_lists = arrow.is_list(column.type) and arrow.is_text(column.type.value_type)
-        if is_huge or has_text_lists or pa.types.is_temporal(column.type):
+        inner = column.type.value_type if arrow.is_list(column.type) else pa.null()
+        if is_huge or arrow.is_text(inner) or pa.types.is_struct(inner) or pa.types.is_temporal(column.type):
             return None
     return values.from_arrow(table)
 
@@ -146,7 +146,7 @@ def _from_list(items: list[Any], named: Sequence[str]) -> Table:
         return values.from_mapping({"value": items})
     if not all(is_record):
         raise InputError(f"item {is_record.index(False) + 1} is not a record like the others. Mend it.")
-    if any(isinstance(value, dict) for item in items for value in item.values()):
+    if any(isinstance(_lone(value), dict) for item in items for value in item.values()):
         items = [dict(_flattened(item)) for item in items]
     names = dict.fromkeys(name for item in items for name in item)
     if len(names) * len(items) > 100 * sum(map(len, items)) + 10_000:
@@ -155,9 +155,14 @@ def _from_list(items: list[Any], named: Sequence[str]) -> Table:
     return Table(dict(columns), len(items))
 
 
+def _lone(value: Any) -> Any:
+    """The item in a list of one, as a Hugging Face pipeline returns its answer."""
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
 def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
-        if isinstance(value, dict) and not _is_picture(list(value)):
-            yield from _flattened(value, f"{prefix}{key}.")
+        if isinstance(inner := _lone(value), dict) and not _is_picture(list(inner)):
+            yield from _flattened(inner, f"{prefix}{key}.")
         else:
             yield prefix + key, value

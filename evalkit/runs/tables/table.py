@@ -195,7 +195,8 @@ class Table:
         column = self.columns[name]
         if isinstance(column, np.ndarray):
             return pictures.from_array(column, **normalisation) if column.ndim > 2 else None  # type: ignore[arg-type]
-        return pictures.from_column(self.column(name), base)
+        column = self.column(name)
+        return pictures.from_column(cells.unquoted(column) if arrow.is_text(column.type) else column, base)
 
 
 def _matching(names: list[str], pattern: str) -> list[str]:

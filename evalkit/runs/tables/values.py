@@ -1,5 +1,7 @@
 """Tables from values in memory: arrays, lists, DataFrames and Arrow tables."""
 
+import re
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -7,12 +9,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from evalkit.errors import InputError, listing
 from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.classes import distinct_names
 from evalkit.runs import arrow
-from evalkit.runs.columns import headers
+from evalkit.runs.columns import headers, labels
 from evalkit.runs.tables import cells
 from evalkit.runs.tables.table import Table
 
@@ -22,7 +25,33 @@ _ESSENTIAL = ("target", "predicted", "scores", "confidence", "id", "split")
 
 def from_arrow(table: pa.Table) -> Table:
     names = distinct_names(name.strip() for name in table.column_names)
-    return Table(dict(zip(names, map(cells.plain, table.columns), strict=True)), len(table))
+    return Table(_spread(dict(zip(names, map(cells.plain, table.columns), strict=True))), len(table))
+
+
+def _spread(columns: dict[str, Any]) -> dict[str, Any]:
+    """With a column for each field of a column of records."""
+    spread = {}
+    for name, column in columns.items():
+        for own in cells.fields(name, getattr(column, "type", pa.null())):
+            inner = column if own == name else cells.plain(pc.struct_field(column, [own[len(name) + 1 :]]))
+            spread[own] = inner
+    return spread
+
+
+def spread_printed_scores(table: Table) -> None:
+    """Give each class a column, where scores are printed as {'cat': 0.7, 'dog': 0.3}."""
+    for name in table.names:
+        if headers.claim(name).role != "scores" or not table.holds_text(name):
+            continue
+        if not (first := str(table.sample(name)[0])).startswith("{"):
+            continue
+        keys = re.findall(r"""[{,]\s*['"]?([^{'",:]+)['"]?:\s*[-\w.(]*\d""", first)
+        if 1 < len(keys) == first.count(":") <= 1000:
+            text = table.column(name)
+            for key in keys:
+                pattern = rf"""[{{,]\s*['"]?\Q{key}\E['"]?:(?P<value>[^,}}]+)"""
+                table.columns[f"{name}.{key}"] = pc.struct_field(pc.extract_regex(text, pattern), "value")
+            del table.columns[name]
 
 
 def from_frame(frame: Any) -> Table:
@@ -31,7 +60,7 @@ def from_frame(frame: Any) -> Table:
     if any(name is not None for name in index.names) or (index.nlevels == 1 and index.dtype.kind == "O"):
         frame = frame.reset_index(drop=any(name in frame.columns for name in index.names))
     names = distinct_names(str(name).strip() for name in frame.columns)
-    return Table({name: _from_series(frame.iloc[:, i]) for i, name in enumerate(names)}, len(frame))
+    return Table(_spread({name: _from_series(frame.iloc[:, i]) for i, name in enumerate(names)}), len(frame))
 
 
 def _from_series(series: Any) -> pa.ChunkedArray | np.ndarray:
@@ -60,9 +89,24 @@ def from_mapping(arrays: Mapping[Any, Any], named: Sequence[str] = ()) -> Table:
     )
     if others := [name for name in columns if name not in table.columns]:
         table.notes.append(f"Left out {listing(others)}: not {len(table):,} rows long like the rest.")
+    _name_by_frames(table, found)
     if classes is not None and _is_sequence(classes):
         table.classes = to_numpy(classes).ravel().tolist()
     return table
+
+
+def _name_by_frames(table: Table, arrays: dict[str, Any]) -> None:
+    """The header of a DataFrame of scores, or of one-hot labels, names the classes."""
+    for name, value in arrays.items():
+        header = list(map(str, getattr(value, "columns", ())))
+        if len(header) < 2 or name not in table.columns or header == list(map(str, range(len(header)))):
+            continue
+        parsed = [headers.per_class(column) for column in header]
+        classes = [own[1] for own in parsed if own] if all(parsed) else header
+        if headers.claim(name).role == "target":
+            table.columns[name] = labels.hot_labels(table, [name], classes)
+        elif headers.claim(name).role in ("scores", "predicted"):
+            table.classes = list(classes)
 
 
 def _is_sequence(value: object) -> bool:
@@ -91,6 +135,8 @@ def as_column(values: Any) -> pa.ChunkedArray | np.ndarray:
     if array.dtype.kind in "biuf":
         return arrow.chunked(arrow.from_numpy(array if array.itemsize <= 8 else array.astype(np.float64)))
     names, codes = np.unique(array, return_inverse=True)
+    if names.dtype.kind == "U" and (names.view(f"{names.dtype.str[0]}u4") > sys.maxunicode).any():
+        raise InputError("an array of text is damaged: it holds what is no character. Save it again.")
     text = [
         name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in names.tolist()
     ]

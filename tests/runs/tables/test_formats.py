@@ -255,3 +255,34 @@ def test_formulas_are_escaped_and_read_back():
     escaped = escape(pa.array(names))
     assert escaped.to_pylist() == [*(f"'{name}" for name in names[:6]), *names[6:]]
     assert unescape(escaped).to_pylist() == names
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("r.txt", '"obs" "pred" / "1" "big cat" "dog" / "2" "dog" "dog"'),
+        (
+            "p.jsonl",
+            '{"gold": "big cat", "pred": [{"label": "dog"}]} / {"gold": "dog", "pred": [{"label": "dog"}]}',
+        ),
+    ],
+)
+def test_what_other_tools_write(tmp_path, name, text):
+    assert pairs(read(write(tmp_path / name, text))) == "big cat>dog dog>dog"
+
+
+def test_a_damaged_array_of_text_is_refused(tmp_path):
+    np.save(tmp_path / "p.npy", np.array(["cat", "dog"]))
+    (tmp_path / "p.npy").write_bytes((tmp_path / "p.npy").read_bytes()[:-2] + b"\x7f\0")
+    with pytest.raises(InputError, match="damaged"):
+        read(tmp_path / "p.npy")
+
+
+def test_frames_given_as_arrays_name_their_classes():
+    arrays = {
+        "target": pd.get_dummies(pd.Series(["a", "b"])),
+        "probs": pd.DataFrame({"b": [0.1, 0.2], "a": [0.9, 0.8]}),
+    }
+    assert pairs(read(arrays)) == "a>a b>a"
+    with pytest.raises(InputError, match="another order"):
+        read(arrays, classes=["a", "b"])

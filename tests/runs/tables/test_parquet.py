@@ -20,6 +20,30 @@ SHAPES = {
 }
 
 
+def test_records_of_scores_are_spread(tmp_path):
+    table = pa.table({"label": ["a", "b"], "probs": [{"b": 0.25, "a": 0.75}, {"b": 0.5, "a": 0.5}]})
+    pq.write_table(table, tmp_path / "p.parquet")
+    for run in map(read, (tmp_path / "p.parquet", table, table.to_pandas())):
+        by_class = dict(zip(run.classes, scores(run.rows).T.tolist(), strict=True))
+        assert by_class == {"a": [0.75, 0.5], "b": [0.25, 0.5]}
+
+
+def test_spark_vectors_are_lists(tmp_path):
+    def vectors(*rows):
+        return [{"type": 1, "size": None, "indices": None, "values": row} for row in rows]
+
+    columns = {
+        "label": [0.0, 1.0],
+        "features": vectors([1.0, 2.0, 3.0], [4.0]),
+        "rawPrediction": vectors([2.0, -2.0], [0.0, 0.0]),
+        "probability": vectors([0.75, 0.25], [0.5, 0.5]),
+        "prediction": [0.0, 0.0],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "p.parquet")
+    run = read(tmp_path / "p.parquet")
+    assert (pairs(run), scores(run.rows).tolist()) == ("0>0 1>0", [[0.75, 0.25], [0.5, 0.5]])
+
+
 @pytest.fixture
 def on_disk(monkeypatch):
     monkeypatch.setattr(parquet, "IN_MEMORY", 0)

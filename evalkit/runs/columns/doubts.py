@@ -1,0 +1,143 @@
+"""Tables whose plain reading gives a believable number, while their values point to another reading."""
+
+import numpy as np
+import pyarrow as pa
+
+from evalkit.errors import InputError, listing
+from evalkit.runs import arrow
+from evalkit.runs.columns import binary, headers, rivals
+from evalkit.runs.columns.labels import as_position, spelling
+from evalkit.runs.columns.outputs import Outputs
+from evalkit.runs.columns.roles import Roles
+from evalkit.runs.options import ReadOptions
+from evalkit.runs.run import Rows
+from evalkit.runs.tables.table import Table
+
+ENOUGH = 20  # rows, under which any of these patterns may be chance
+_WIDEST = 100  # scores a row; to look at more would cost a large file a second read of its first block
+
+
+def refuse_doubtful(table: Table, roles: Roles, outputs: Outputs, options: ReadOptions) -> None:
+    """Ask about a classification whose roles were inferred. A flag that names the role settles it."""
+    if outputs.scores is None or len(table) < ENOUGH or outputs.scores.width > _WIDEST:
+        return
+    head = outputs.scores.head()[:1000]
+    target = outputs.target[: len(head)]
+    if options.scores is None:
+        _refuse_sorted_scores(table, roles, outputs, head)
+    if options.target is None and options.truth is None and roles.predicted is None:
+        _refuse_own_label(table, roles, head, target)
+    if options.classes is None and options.positive is None and options.labels is None:
+        _refuse_misnumbered(table, roles, outputs, head, target)
+
+
+def _refuse_sorted_scores(table: Table, roles: Roles, outputs: Outputs, head: np.ndarray) -> None:
+    """Top-k output has the best score first, with the classes in another column."""
+    if head.shape[1] < 3 or len(head) < ENOUGH or not (head[:, :-1] >= head[:, 1:]).all():
+        return
+    kinds = (
+        getattr(table.columns[name], "type", pa.null()) for name in table.names if name not in roles.used
+    )
+    is_varied = outputs.predicted is not None and (outputs.predicted[: len(head)] > 0).mean() > 0.3
+    if is_varied or any(arrow.is_list(kind) and not pa.types.is_floating(kind.value_type) for kind in kinds):
+        raise InputError(
+            f"{listing(outputs.score_columns)} falls from left to right in every row, as top-k scores do. "
+            "Save the scores in the order of the classes, or leave them out with --drop. If they are in "
+            "that order, name them with --scores."
+        )
+
+
+def _refuse_own_label(table: Table, roles: Roles, head: np.ndarray, target: np.ndarray) -> None:
+    """Many tools save what the model said under the name label, beside its score."""
+    if not headers.says(roles.target, "CLASS") or headers.is_only_truth(roles.target):
+        return
+    is_confidence = (
+        roles.score is not None
+        and headers.claim(roles.score).rank < 2
+        and headers.per_class(roles.score) is None
+        and not roles.is_score_declared
+        and binary.in_unit(values := table.numbers(roles.score))
+        and (values >= 0.5).all()
+    )
+    free = (name for name in table.names if name not in roles.used and not headers.is_outcome(name))
+    is_echo = (head.argmax(axis=1) == target).all() and any(
+        table.axes(name) == 1 and not headers.claim(name).role and rivals.alike(table, roles.target, name)
+        for name in free
+    )
+    if is_confidence or is_echo:
+        sign = f"{roles.score} is never under 0.5" if is_confidence else "it always agrees with the scores"
+        raise InputError(
+            f"{roles.target} could be the model's answer rather than the truth, since {sign}. Name the "
+            f"true labels with --target or --truth. {table.listed()}"
+        )
+
+
+def _refuse_misnumbered(
+    table: Table, roles: Roles, outputs: Outputs, head: np.ndarray, target: np.ndarray
+) -> None:
+    """Nothing says which number the class of prob_cat has, but a wrong guess shows."""
+    first = outputs.score_columns[0]
+    named = headers.per_class(first)
+    name = named[1] if named else first if len(outputs.score_columns) > 1 else None
+    if (
+        name is None
+        or headers.is_summary(name)
+        or as_position(name) is not None
+        or binary.side(name) is not None
+    ):
+        return
+    labels = table.sample(roles.target).drop_null().to_pylist()
+    if roles.legend or any(as_position(spelling(label)) is None for label in labels):
+        return
+    if _fits_otherwise(head.argmax(axis=1)[target >= 0], target[target >= 0], head.shape[1]):
+        remedy = "--positive 0 or --positive 1" if roles.score else "--classes, in the order of their numbers"
+        raise InputError(
+            f"nothing says which number in {roles.target} stands for {name}, and the scores fit the labels "
+            f"far better in another order than the usual one. Say which with {remedy}."
+        )
+
+
+def _fits_otherwise(top: np.ndarray, target: np.ndarray, width: int) -> bool:
+    """Whether each score column leads most often for a class of its own, and clearly not the one in its place."""
+    counts = np.bincount(target * width + top, minlength=width * width).reshape(width, width)
+    sizes = counts.sum(axis=1, keepdims=True)
+    if not sizes.all():
+        return False
+    shares = counts / sizes
+    owners = shares.argmax(axis=0)
+    gain = (shares.max(axis=0) - shares.diagonal()).mean()
+    return len(set(owners.tolist())) == width and bool(gain > max(2 / np.sqrt(sizes.min() * width / 2), 0.2))
+
+
+def refuse_pooled(rows: Rows, keys: pa.ChunkedArray | None) -> None:
+    """Refuse one split's rows if they are several models' predictions, or the cells of a confusion matrix."""
+    for name, column in rows.metadata.items():
+        if headers.is_only(name, "SYSTEM") and _come_again(column, rows.target, keys):
+            raise InputError(
+                f"the same rows come again for each value of {name}. Save each as its own file, for "
+                f"evalkit compare; or to pool them, use --drop {name}."
+            )
+        if headers.is_only(name, "COUNT") and len(rows.metadata) == 1 and _are_cells(rows):
+            raise InputError(
+                f"{name} seems to count the examples of each pair of labels. Save one row an example, or "
+                f"give the counts to MetricLogger as weights. If it is no count, use --drop {name}."
+            )
+
+
+def _come_again(groups: pa.ChunkedArray, target: np.ndarray, keys: pa.ChunkedArray | None) -> bool:
+    codes = arrow.encode(groups)[1]
+    first, second = (np.flatnonzero(codes == code) for code in (0, 1))
+    if len(first) < ENOUGH or not np.array_equal(target[first], target[second]):
+        return False
+    if keys is not None and arrow.take(keys, first).equals(arrow.take(keys, second)):
+        return True
+    return bool(
+        np.count_nonzero(np.diff(target[first])) > len(np.unique(target[first])) + 5
+    )  # not just sorted
+
+
+def _are_cells(rows: Rows) -> bool:
+    if rows.predicted is None or rows.scores is not None or rows.target.dtype.kind == "f" or len(rows) < 4:
+        return False
+    pairs = rows.target.astype(np.int64) << 32 | rows.predicted
+    return len(np.unique(pairs)) == len(pairs)
