@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _SCALES = {None: "Count", "true": "Share of the true class", "predicted": "Share of the predicted class"}
 _MOST_NUMBERED = 20  # beyond this many classes a cell is too small for its number
+_LONGEST_NAME = 40
 
 
 def confusion_matrix(
@@ -40,7 +41,9 @@ def confusion_matrix(
     values = values if truth_axis == "y" else values.T
     top = 1.0 if normalize else np.nan_to_num(values).max() or 1.0
 
-    ax = _new_axes(len(names)) if ax is None else ax
+    names = [_shortened(name) for name in names]
+    widest = 0 if normalize or len(names) > _MOST_NUMBERED else len(amount(top))
+    ax = _new_axes(names, widest) if ax is None else ax
     image = ax.imshow(values, cmap="Blues", vmin=0, vmax=top, interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, label=_SCALES[normalize], fraction=0.046, pad=0.04)
     _label(ax, names, truth_axis)
@@ -49,11 +52,19 @@ def confusion_matrix(
     return ax
 
 
-def _new_axes(classes: int) -> "Axes":
+def _shortened(name: str) -> str:
+    """Cut in the middle, since long names tend to differ at one end or the other."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
+
+
+def _new_axes(names: Sequence[str], digits: int) -> "Axes":
+    """On a figure with room, in inches, for the names beside cells that hold `digits` characters."""
     import matplotlib.pyplot as plt
 
-    side = float(np.clip(2.5 + 0.45 * classes, 4.5, 11))
-    return plt.subplots(figsize=(side + 1, side), layout="constrained")[1]
+    cell = 0.28 if len(names) > _MOST_NUMBERED else max(0.45, 0.08 * (digits + 1))
+    side, margin = max(cell * len(names), 3), 0.085 * max(map(len, names))
+    return plt.subplots(figsize=(side + margin + 1.8, side + 0.7 * margin + 0.8), layout="compressed")[1]
 
 
 def _label(ax: "Axes", names: Sequence[str], truth_axis: str) -> None:

@@ -95,3 +95,16 @@ def test_without_an_axes_it_makes_a_figure(m):
 def test_bad_options(m, options):
     with pytest.raises(InputError):
         m.plot(**options)
+
+
+def test_long_names_leave_room_for_the_matrix():
+    matplotlib.use("agg")
+    import matplotlib.pyplot as plt
+
+    m = MetricLogger([f"{'a long name ' * 10}{number}" for number in range(6)])
+    ax = m.plot()
+    ax.figure.draw_without_rendering()
+    plt.close()
+    assert len(set(ticks(ax))) == 6
+    assert ax.bbox.width / ax.figure.dpi > 2.5
+    assert ax.yaxis.label.get_window_extent().x0 >= 0
