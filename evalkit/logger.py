@@ -117,7 +117,8 @@ class MetricLogger:
         """
         if _stays_on_device(predicted) and self._log_on_device(predicted, target, weight):
             return
-        predicted, target = to_numpy(predicted), to_numpy(target)
+        labels = self._classes.labels
+        predicted, target = to_numpy(predicted, labels), to_numpy(target, labels)
         keys = self._shortcut.keys(predicted, target) if weight is None else None
         if keys is not None:
             self._tally.add_keys(keys)

@@ -529,3 +529,11 @@ def test_a_bad_state_changes_nothing(change):
     with pytest.raises(InputError, match="state_dict"):
         m.load_state_dict(logged([2], [2]).state_dict() | change)
     assert m.cells() == [(1, 1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("classes", "columns", "winner"),
+    [([1, 10, 2], [1, 2, 10], 2), ([2, 1, 0], [0, 1, 2], 1), (list("cab"), list("xyz"), "a")],
+)
+def test_a_frames_columns_go_by_name_only_if_named_after_the_classes(classes, columns, winner):
+    assert logged(pd.DataFrame([[0.1, 0.7, 0.2]], columns=columns), [winner], classes).accuracy == 1

@@ -1,7 +1,7 @@
 """Whatever array a user holds, as NumPy. Neither torch nor pandas is imported to do it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,13 @@ def is_tensor(x: object) -> bool:
     return torch is not None and isinstance(x, torch.Tensor)
 
 
-def to_numpy(x: Any) -> np.ndarray:
+def to_numpy(x: Any, classes: Sequence[Any] = ()) -> np.ndarray:
     """`x` as a NumPy array in main memory. It may share memory with `x`: copy whatever you keep.
 
     Takes scalars, lists, pandas and Arrow objects, SciPy's sparse arrays, tensors on any device, and
     anything with ``__array__`` or ``__dlpack__``. Floats that NumPy lacks, such as bfloat16, become
     float32. A list that holds text becomes an object array, so that a number among it stays a number.
+    A DataFrame whose columns are named after the `classes` gives them in that order.
     """
     if type(x) is np.ndarray and x.dtype.kind != "V":
         return x
@@ -36,10 +37,20 @@ def to_numpy(x: Any) -> np.ndarray:
         return np.from_dlpack(x)
     if hasattr(x, "mask") and isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
         raise InputError("Got a masked array with masked entries. Drop those rows, or fill them in.")
+    if _has_class_columns(x, classes):
+        x = x[list(classes)]
     array = np.asarray(x)
     if array.dtype == object and array.ndim == 2 and _is_numeric_frame(x):  # pandas' nullable types
         return x.to_numpy(float, na_value=np.nan)
     return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
+
+
+def _has_class_columns(x: Any, classes: Sequence[Any]) -> bool:
+    header = list(getattr(x, "columns", ()))
+    if len(header) != len(classes) or not all(isinstance(name, str | int) for name in header):
+        return False
+    # 0, 1, 2 and so on is what pandas calls columns that have no names.
+    return header != list(range(len(header))) and set(header) == set(classes) and header != list(classes)
 
 
 def _is_numeric_frame(x: Any) -> bool:

@@ -92,7 +92,8 @@ def read_batch(
         labels["predicted"] = as_labels(_filled(batch.predicted, keep), "predicted")
 
     kept = {what: _kept(values, keep) for what, values in positions.items()}
-    found = classes.positions(**{what: _kept(values, keep) for what, values in labels.items()})
+    advice = " To leave out padding, pass ignore_index."
+    found = classes.positions(advice, **{what: _kept(values, keep) for what, values in labels.items()})
     kept.update(zip(labels, found, strict=True))
     return Batch(classes, kept["target"], kept["predicted"], None if weight is None else _kept(weight, keep))
 

@@ -90,13 +90,14 @@ class Classes:
             )
         return self if self.fixed else Classes(width)
 
-    def positions(self, **labels: np.ndarray | Text) -> list[np.ndarray]:
+    def positions(self, advice: str = "", /, **labels: np.ndarray | Text) -> list[np.ndarray]:
         """The positions of each set of (N,) labels from `as_labels`; its keyword names it in messages.
 
         Unless the classes are fixed, new labels are learnt: all of them or, after an error, none.
+        `advice` ends the message about a target that is not a class.
         """
         if self.fixed:
-            return [self._known(values, what) for what, values in labels.items()]
+            return [self._known(values, what, advice * (what == "target")) for what, values in labels.items()]
         self._refuse_mixture(labels)
         numbers = {what: values for what, values in labels.items() if not isinstance(values, Text)}
         size = max((_size(values, what) for what, values in numbers.items()), default=np.inf)
@@ -126,7 +127,7 @@ class Classes:
                 "list of names, in which integers are positions."
             )
 
-    def _known(self, values: np.ndarray | Text, what: str) -> np.ndarray:
+    def _known(self, values: np.ndarray | Text, what: str, advice: str) -> np.ndarray:
         if isinstance(values, Text) and not self.named:
             raise InputError(
                 f"{what} holds text labels, such as {values.names[0]!r}, but the classes are the integers "
@@ -135,14 +136,16 @@ class Classes:
         if not isinstance(values, Text) and self.by_position:
             if _highest(values) >= len(self):
                 strays = np.unique(values[(values < 0) | (values >= len(self))]).tolist()
-                raise InputError(f"{self.expected(what)}, got {listing(strays)}. {self._remedy(strays)}")
+                raise InputError(
+                    f"{self.expected(what)}, got {listing(strays)}. {self._remedy(strays)}{advice}"
+                )
             return values
         names, codes = _coded(values)
         unknown = [name for name in names if name not in self._index]
         if unknown:
             raise InputError(
                 f"Expected {what} to be among the classes {self._listing()}, got "
-                f"{listing(map(repr, unknown))}. Add them to classes, or pass ignore_index."
+                f"{listing(map(repr, unknown))}. Add them to classes.{advice}"
             )
         table = np.array([self._index[name] for name in names])
         if table.min() == _REPEATED:
@@ -162,7 +165,7 @@ class Classes:
         if strays == [len(self)]:
             fix = "subtract 1" if self.named else f"subtract 1 or pass classes=range(1, {len(self) + 1})"
             return f"If the labels start at 1, {fix}."
-        return "Pass the labels as classes, in score-column order, or ignore_index for padding."
+        return "Pass the labels as classes, in score-column order."
 
     def _listing(self) -> str:
         return listing(map(repr, self.labels), len(self))

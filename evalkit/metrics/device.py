@@ -119,7 +119,7 @@ def _winners(scores: Tensor, threshold: float | None) -> tuple[Tensor, Tensor | 
 def _target_beside(predicted: Tensor, target: Any, classes: Classes) -> Tensor | None:
     if isinstance(target, Tensor) and target.layout == torch.strided:
         return _moved(target, predicted.device)
-    values = to_numpy(target)
+    values = to_numpy(target, classes.labels)
     if values.dtype.kind in "biuf":
         return _uploaded(values, predicted.device)
     if not (classes.fixed and classes.named and values.size):
@@ -142,14 +142,17 @@ def _moved(tensor: Tensor, device: torch.device) -> Tensor:
     tensor = tensor.detach() if tensor.requires_grad else tensor
     if tensor.device == device:
         return tensor
-    # A copy from pinned memory would still be running when the caller refills it; a clone is never pinned.
-    return (tensor.clone() if tensor.is_cpu else tensor).to(device, non_blocking=True)
+    if tensor.is_cpu:
+        # An upload from ordinary memory may wait for the device, and the caller may refill its own pinned one.
+        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=device.type == "cuda")
+        tensor = pinned.copy_(tensor)
+    return tensor.to(device, non_blocking=True)
 
 
 def _uploaded(values: Any, device: torch.device) -> Tensor:
     values = np.asarray(values)
     own = np.array(values, np.float64 if values.dtype.kind == "f" else np.int64, order="C")
-    return torch.from_numpy(own).to(device, non_blocking=True)
+    return _moved(torch.from_numpy(own), device)
 
 
 class DeviceTally:

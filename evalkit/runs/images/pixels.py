@@ -100,7 +100,9 @@ def _scaled(array: np.ndarray, gain: Any, offset: Any) -> np.ndarray:
         for channel in range(array.shape[3]):
             np.multiply(array[..., channel], gains[channel], out=values, dtype=np.float32)
             values += offsets[channel]
-            result[..., channel] = values.clip(0, 255, out=values)
+            result[..., channel] = values.clip(0, 255, out=values).astype(
+                np.uint8
+            )  # quicker than a strided cast
     return result
 
 

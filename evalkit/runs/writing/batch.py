@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from evalkit.errors import InputError
 from evalkit.metrics.arrays import to_numpy
-from evalkit.metrics.classes import Classes
+from evalkit.metrics.classes import Classes, Label
 from evalkit.metrics.labels import Text, arrange, as_labels, hot_positions, rows_of, winners
 from evalkit.runs.arrow import from_numpy, from_strings
 
@@ -51,6 +51,8 @@ class Problem:
             raise InputError(
                 f"threshold is for two classes, but classes has {len(declared):,}. Leave it out."
             )
+        if score_kind is None and threshold is not None and not 0 < float(threshold) < 1:
+            score_kind = "logits"  # no one cuts probabilities there, and logits may all happen to lie in 0..1
         return cls(declared, task, score_kind, None if threshold is None else float(threshold))
 
     def outcome(self, predicted: np.ndarray, target: np.ndarray) -> tuple[Problem, Columns]:
@@ -73,9 +75,9 @@ class Problem:
         problem, target = replace(problem, threshold=threshold)._without_hot(target)
         if not scored:
             return problem, problem._labels(target=target, predicted=predicted)
-        _check_scores(predicted)
+        _check_scores(predicted, infinity=predicted.shape[1] == 1 and self.score_kind == "logits")
         problem = replace(problem, classes=problem.classes.for_columns(max(predicted.shape[1], 2)))
-        scores = from_numpy(_floats(predicted[:, 0])) if predicted.shape[1] == 1 else lists(predicted)
+        scores = _binary_scores(predicted[:, 0], threshold) if predicted.shape[1] == 1 else lists(predicted)
         return problem, problem._labels(target=target) | {_SCORE_COLUMNS[self.score_kind]: scores}
 
     def truth(self, target: np.ndarray) -> tuple[Problem, Columns]:
@@ -98,9 +100,12 @@ class Problem:
         return replace(self, task="regression" if fractional else "classification")
 
     def _without_hot(self, target: np.ndarray) -> tuple[Problem, np.ndarray]:
+        """One-hot rows as the labels that they stand for."""
         if target.ndim == 1:
             return self, target
-        return replace(self, classes=self.classes.for_columns(target.shape[1])), hot_positions(target)
+        classes, positions = self.classes.for_columns(target.shape[1]), hot_positions(target)
+        labels = positions if classes.by_position else np.array(classes.labels)[positions]
+        return replace(self, classes=classes), labels
 
     def _labels(self, **given: np.ndarray) -> Columns:
         try:
@@ -117,20 +122,31 @@ class Problem:
         return {what: _as_given(values) for what, values in labels.items()}
 
 
-def _check_scores(scores: np.ndarray) -> None:
+def _check_scores(scores: np.ndarray, infinity: bool) -> None:
     """Refuse now what a report would refuse, while the user can still mend it."""
     best = winners(scores)
     infinite = np.isinf(scores[np.arange(len(scores)), best])
-    if infinite.any():
+    if infinite.any() and not infinity:
         raise InputError(
             f"The highest score is infinite in {rows_of(infinite)} of predicted. "
             "Mend the model's output; half precision may have overflowed."
         )
 
 
+def _binary_scores(scores: np.ndarray, threshold: Any) -> pa.Array:
+    wide = _floats(scores)
+    wide[scores == threshold] = threshold  # or a tie in half precision would be none once widened
+    return from_numpy(wide)
+
+
+def visible(label: Label) -> Label:
+    """Blank text in quotes, since a reader of tables takes a blank for a missing value."""
+    return repr(label) if isinstance(label, str) and not label.strip() else label
+
+
 def _as_given(labels: np.ndarray | Text) -> pa.Array:
     if isinstance(labels, Text):
-        return from_strings(labels.names).take(from_numpy(labels.codes))
+        return from_strings([str(visible(name)) for name in labels.names]).take(from_numpy(labels.codes))
     return from_numpy(labels.astype(np.int32))
 
 

@@ -1,6 +1,9 @@
 """Gather one process's batches, and write them as whole Parquet files."""
 
 import json
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,10 +35,15 @@ class _Pass:
 
 
 class Parts:
-    """The parts of one rank in one folder. A column has the same type in all of them."""
+    """The parts of one rank in one folder. A column has the same type in all of them.
 
-    def __init__(self, folder: Path, rank: int, earlier: Path | None) -> None:
-        self.folder, self.rank, self.earlier = folder, rank, earlier
+    `check` is called before each part is written, and raises if the run is no longer this writer's.
+    """
+
+    def __init__(self, folder: Path, rank: int, earlier: Path | None, check: Callable[[], None]) -> None:
+        self.folder, self.rank, self.earlier, self._check = folder, rank, earlier, check
+        self._unsaved: dict[Part, pa.Table] = {}
+        self._saving = threading.Lock()  # guards `_unsaved` and `written`
         self.written: dict[Part, pa.Schema] = {}  # of each split's last pass
         self._passes: dict[str, _Pass] = {}
         self._types: dict[str, pa.DataType] = {}
@@ -54,8 +62,8 @@ class Parts:
             current = _Pass(current.turn + 1 if current else 1, list(columns))
         _check_names(split, current.names, columns)
         types = {name: _common(name, self._types.get(name), column.type) for name, column in columns.items()}
-        if current.shown != shown:
-            self._write(split, current)
+        if current.held and current.shown != shown:
+            self.flush()
         self._widened |= any(self._types.get(name, kind) != kind for name, kind in types.items())
         self._types |= types
         self._passes[split] = current
@@ -68,22 +76,37 @@ class Parts:
         for current in self._passes.values():
             current.ended = True
 
-    def flush(self) -> None:
-        for split, current in self._passes.items():
-            self._write(split, current)
-            self._retire([part for part in self.written if part.split == split and part.turn < current.turn])
-        if self._widened:
-            self._rewrite()
+    def flush(self, wait: bool = True) -> None:
+        """Write what is held. Unless told to `wait`, a thread does it, and the next flush reports a failure."""
+        with self._saving:
+            self._save_all()  # what failed before, so that no more piles up behind it
+            for split, current in self._passes.items():
+                self._seal(split, current)
+            if wait:
+                self._save_all()
+                self._retire([part for part in self.written if part.turn < self._passes[part.split].turn])
+                if self._widened:
+                    self._rewrite()
+            elif self._unsaved:
+                threading.Thread(target=self._save_quietly).start()
 
-    def _write(self, split: str, current: _Pass) -> None:
+    def _save_all(self) -> None:
+        for part in list(self._unsaved):
+            self._save(part, self._unsaved[part])
+            del self._unsaved[part]
+
+    def _save_quietly(self) -> None:
+        with self._saving, suppress(OSError, InputError):
+            self._save_all()
+
+    def _seal(self, split: str, current: _Pass) -> None:
         if not current.held:
             return
         columns = {name: self._joined(name, current.held) for name in current.names}
         table = pa.table({"split": pa.repeat(from_strings([split])[0], len(columns["target"])), **columns})
         if current.shown:
             table = table.replace_schema_metadata({layout.PIXEL_RANGE: json.dumps(current.shown)})
-        part = Part(split, current.turn, self.rank, self._serial)
-        self._save(part, table)
+        self._unsaved[Part(split, current.turn, self.rank, self._serial)] = table
         # Together, so that after Ctrl-C the next flush either writes the same file again or nothing.
         current.held, current.size, self._serial = [], 0, self._serial + 1
 
@@ -97,6 +120,7 @@ class Parts:
         return joined.combine_chunks() if len(joined) < 16 * len(chunks) else joined
 
     def _save(self, part: Part, table: pa.Table) -> None:
+        self._check()
         self.folder.mkdir(exist_ok=True)
         flat = [column.name for column in table.schema if not pa.types.is_nested(column.type)]
         repetitive = [name for name in flat if name != "id" and not pa.types.is_floating(table[name].type)]

@@ -17,6 +17,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -27,6 +28,7 @@ import pyarrow as pa
 from evalkit.errors import InputError, listing
 from evalkit.files import write_atomic
 from evalkit.metrics.arrays import to_numpy
+from evalkit.metrics.classes import distinct_names
 from evalkit.runs import layout
 from evalkit.runs.images.pictures import Pictures
 from evalkit.runs.images.pixels import Range, Style
@@ -42,7 +44,7 @@ FLUSH_BYTES = 1 << 25
 # Rows wait for a tenth of the run's age, within these bounds, so a long run does not make countless parts.
 FLUSH_SECONDS = (2.0, 60.0)
 
-_DECLARED = ("format_version", "classes", "task", "score_kind", "threshold")
+_DECLARED = ("format_version", "classes", "task", "score_kind", "threshold", "positive")
 
 
 class RunWriter:
@@ -50,7 +52,7 @@ class RunWriter:
 
     `classes` is a count, or the labels in score-column order. `task` is "classification" or "regression";
     left out, fractional targets in the first batch mean regression. `score_kind` is "probs", "logits" or
-    "ranking". One column of binary scores needs `threshold`, unless `score_kind` implies it.
+    "ranking". One column of binary scores needs `threshold` or `score_kind`; each implies the other.
 
     `mean` and `std` undo the pictures' normalisation, and `layout` ("CHW" or "HWC") settles an ambiguous
     shape. An existing run is refused unless `overwrite` is set; card.yaml and reports are kept even then.
@@ -80,12 +82,10 @@ class RunWriter:
         self._album = Album(self.path, Style(mean, std, layout))
         self._team = find_team() if distributed else Team()
         self._facts = _jsonable({"name": name, "dataset": dataset})
-        self._classes = None if classes is None else list(self._problem.classes.labels)
+        self._classes = None if classes is None else list(map(batch.visible, self._problem.classes.labels))
         self._open(overwrite)
 
     def _open(self, overwrite: bool) -> None:
-        self._predictions = Parts(self.path / layout.PREDICTIONS, self._team.rank, self.path / layout.EARLIER)
-        self._references = Parts(self.path / layout.REFERENCES, self._team.rank, None)
         self._history: dict[float, dict[str, float]] = {}
         self._shown: Range | None = None  # black and white, for pixels that came without a scale
         self._lock = threading.RLock()
@@ -94,6 +94,10 @@ class RunWriter:
         about = self._about(self._facts)
         with self._writing():
             self._status = claim(self.path, self._team, about, overwrite)
+        rank = self._team.rank
+        self._check_owner = check = partial(check_owner, self.path, rank, self._status)
+        self._predictions = Parts(self.path / layout.PREDICTIONS, rank, self.path / layout.EARLIER, check)
+        self._references = Parts(self.path / layout.REFERENCES, rank, None, check)
         self._saved = {self.path / layout.ABOUT: about}
         atexit.register(self._flush_quietly)
 
@@ -116,7 +120,8 @@ class RunWriter:
         arrays, Pillow images or encoded files; `paths` names picture files. `embeddings` is (N, D), and
         `metadata` maps column names to N values, or to one for all the rows.
         """
-        predicted, target = to_numpy(predicted), to_numpy(target)
+        labels = self._problem.classes.labels
+        predicted, target = to_numpy(predicted, labels), to_numpy(target, labels)
         with self._using(split):
             if not predicted.size and not target.size:
                 return
@@ -139,7 +144,7 @@ class RunWriter:
 
         Only a fingerprint of each picture is kept. Files in `paths` are read now, unless `images` is given.
         """
-        target = to_numpy(target)
+        target = to_numpy(target, self._problem.classes.labels)
         with self._using(split):
             if not target.size:
                 return
@@ -158,7 +163,7 @@ class RunWriter:
     def _add(self, parts: Parts, split: str, problem: Problem, columns: Columns, shown: Range | None) -> None:
         # Flushing comes first so that, if the disk is full, this batch can be logged again.
         if self._predictions.size + self._references.size >= FLUSH_BYTES:
-            self.flush()
+            self._flush(wait=False)
         parts.add(split, columns, shown)
         self._problem, self._shown = problem, shown or self._shown
         if self._timer is None:
@@ -214,16 +219,17 @@ class RunWriter:
             for name, value in _jsonable(facts).items():
                 both = isinstance(value, dict) and isinstance(merged.get(name), dict)
                 merged[name] = merged[name] | value if both else value
-            check_owner(self.path, self._team.rank, self._status)
+            self._check_owner()
             self._save_about(merged)
             self._facts = merged
 
     def _about(self, facts: dict[str, Any]) -> bytes:
         problem = self._problem
-        declared = (layout.FORMAT_VERSION, self._classes, problem.task, problem.score_kind, problem.threshold)
-        about = dict(zip(_DECLARED, declared, strict=True))
-        if problem.threshold is not None and self._classes is not None:
-            about["positive"] = str(self._classes[1])
+        positive = (
+            distinct_names(self._classes)[1] if self._classes and problem.threshold is not None else None
+        )
+        declared = (self._classes, problem.task, problem.score_kind, problem.threshold, positive)
+        about = dict(zip(_DECLARED, (layout.FORMAT_VERSION, *declared), strict=True))
         return layout.encode_json(
             {name: value for name, value in (about | facts).items() if value is not None}
         )
@@ -244,14 +250,17 @@ class RunWriter:
     def flush(self) -> None:
         """Write the rows that are waiting. This happens by itself every 32 MB and every few seconds."""
         with self._using():
-            if self._timer is not None:
-                self._timer.cancel()
-                self._timer = None
-            check_owner(self.path, self._team.rank, self._status)
-            self._save_about(self._facts)
-            self._save_status()
-            self._predictions.flush()
-            self._references.flush()
+            self._flush(wait=True)
+
+    def _flush(self, wait: bool) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+        self._check_owner()
+        self._save_about(self._facts)
+        self._save_status()
+        self._predictions.flush(wait)
+        self._references.flush(wait)
 
     def _flush_quietly(self) -> None:
         """From the timer, or at exit. Rows that cannot be written stay held, and the next flush says why."""

@@ -2,6 +2,7 @@ import gc
 import io
 import json
 import weakref
+from collections import Counter
 from pathlib import Path
 
 import duckdb
@@ -13,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from evalkit import InputError, RunWriter
+from evalkit import InputError, MetricLogger, RunWriter
 from evalkit.runs.folder import open_folder
 from evalkit.runs.images.pictures import from_parquet
 from evalkit.runs.read import read_run
@@ -283,8 +284,8 @@ def test_rows_do_not_pile_up_in_memory(tmp_path, monkeypatch):
     with RunWriter(tmp_path) as run:
         for logged in range(10, 201, 10):
             run.log([0] * 10, [0] * 10, images=noise(10, 32, 32, 3))
-            on_disk = sum(pq.read_metadata(part).num_rows for part in tmp_path.glob("predictions/*"))
-            assert logged - on_disk <= 40
+            on_disk = sum(pq.read_metadata(part).num_rows for part in tmp_path.glob("predictions/part-*"))
+            assert logged - on_disk <= 2 * 40  # a part that is filling, and one on its way to the disk
 
 
 @pytest.mark.parametrize(("mean", "std"), [(0.5, 0.25), ([0.5] * 3, [0.25] * 3), (127.5, 63.75)])
@@ -449,3 +450,55 @@ def test_a_closed_writer_takes_no_more(tmp_path):
         run.log([0], [0])
     with pytest.raises(InputError, match="holds no predictions"):
         open_folder(tmp_path)
+
+
+SWAPPED = pd.DataFrame({"b": [0.9, 0.2, 0.7], "a": [0.1, 0.8, 0.3]})
+
+
+@pytest.mark.parametrize(
+    ("settings", "predicted", "target", "cells"),
+    [
+        ({"classes": [1, 0]}, [[0.9, 0.1], [0.9, 0.1]], np.eye(2), [(0, 0, 1), (1, 0, 1)]),
+        ({"classes": [5, 7]}, [7, 7], np.eye(2), [(0, 1, 1), (1, 1, 1)]),
+        ({"classes": ["a", "b"]}, SWAPPED, ["b", "a", "a"], [(0, 0, 1), (0, 1, 1), (1, 1, 1)]),
+        ({"classes": ["a", "b"]}, [1, 0, 0], SWAPPED.round(), [(0, 0, 1), (1, 0, 1), (1, 1, 1)]),
+        ({"classes": ["a", "a"], "threshold": 0.5}, [0.2, 0.8], [0, 1], [(0, 0, 1), (1, 1, 1)]),
+        ({"threshold": 0}, [0.2, -3, np.inf, -np.inf], [1, 0, 1, 0], [(0, 0, 2), (1, 1, 2)]),
+        ({"threshold": 0.3}, np.float16([0.3, 0.31]), [0, 1], [(0, 0, 1), (1, 1, 1)]),
+        ({"classes": [" ", "a"]}, [0, 0], [" ", "a"], [(0, 0, 1), (1, 0, 1)]),
+        ({}, ["", "a"], ["a", "a"], [(1, 0, 1), (1, 1, 1)]),
+    ],
+)
+def test_a_run_counts_as_the_logger_does(tmp_path, settings, predicted, target, cells):
+    m = MetricLogger(**settings)
+    m.log(predicted, target)
+    with RunWriter(tmp_path, **settings) as run:
+        run.log(predicted, target)
+    rows = read_run(tmp_path).rows
+    best = rows.scores.take(np.arange(len(rows))).argmax(1) if rows.predicted is None else rows.predicted
+    found = Counter(zip(rows.target.tolist(), best.tolist(), strict=True))
+    assert sorted((*cell, count) for cell, count in found.items()) == m.cells() == cells
+
+
+def test_one_hot_references_are_positions_too(tmp_path):
+    with RunWriter(tmp_path, [1, 0]) as run:
+        run.log_reference(np.eye(2)[[0, 0, 1]])
+        run.log([1], [1])
+    assert read_run(tmp_path).references[0].target.tolist() == [0, 0, 1]
+
+
+def test_a_threshold_of_0_means_logits_though_they_lie_in_0_to_1(tmp_path):
+    with RunWriter(tmp_path, threshold=0) as run:
+        run.log([0.2, 0.3], [1, 0])
+        with pytest.raises(InputError, match="positive"):
+            run.describe(positive=0)
+    assert read_run(tmp_path).score_kind == "logits"
+
+
+@pytest.mark.parametrize("target", [[-100], ["dog"]])
+def test_only_the_logger_suggests_ignore_index(tmp_path, target):
+    with pytest.raises(InputError, match="ignore_index"):
+        MetricLogger(NAMES).log([0], target)
+    with RunWriter(tmp_path, NAMES) as run, pytest.raises(InputError) as caught:
+        run.log([0], target)
+    assert "ignore_index" not in str(caught.value)

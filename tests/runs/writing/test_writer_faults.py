@@ -4,6 +4,7 @@ import errno
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -85,20 +86,22 @@ def test_a_full_disk_says_so_and_the_writer_can_go_on(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "FLUSH_BYTES", 1)
     run = RunWriter(tmp_path, 2)
     run.log([0], [0], ids=[0])
+    run.flush()
     run.log([0], [0], ids=[1])
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full_disk)
-        for attempt in (lambda: run.log([0], [0], ids=[2]), run.close):
+        run.log([0], [0], ids=[2])  # starts a write in the background, whose failure the next one reports
+        for attempt in (lambda: run.log([0], [0], ids=[3]), run.close):
             with pytest.raises(OSError, match=r"Could not write the run.*No space") as caught:
                 attempt()
             assert caught.value.errno == errno.ENOSPC
             assert str(caught.value).count("Could not write") == 1
     assert not list(tmp_path.rglob("*.partial"))
     assert not read_run(tmp_path).complete
-    run.log([0], [0], ids=[2])
+    run.log([0], [0], ids=[3])
     run.close()
     found = read_run(tmp_path)
-    assert (found.rows.ids.to_pylist(), found.complete) == ([0, 1, 2], True)
+    assert (found.rows.ids.to_pylist(), found.complete) == ([0, 1, 2, 3], True)
 
 
 def test_a_read_only_folder_is_refused_before_anything_is_removed(tmp_path, monkeypatch):
@@ -120,6 +123,29 @@ def test_an_overwritten_writer_cannot_put_its_rows_in_the_new_run(tmp_path):
     with pytest.raises(InputError, match="overwritten"):
         old.close()
     assert read_run(tmp_path).rows.predicted.tolist() == [1]
+
+
+def test_nor_can_it_when_a_wider_pixel_range_starts_a_part(tmp_path):
+    old = RunWriter(tmp_path, 2)
+    old.log([0], [1], split="val", images=[[[0.5]]])
+    with RunWriter(tmp_path, 2, overwrite=True) as new:
+        new.log([1], [1])
+    with pytest.raises(InputError, match="overwritten"):
+        old.log([0], [1], split="val", images=[[[200.0]]])
+    assert len(list(tmp_path.glob("predictions/*"))) == 1
+
+
+def test_logging_goes_on_while_the_disk_is_slow(tmp_path, monkeypatch):
+    run = RunWriter(tmp_path, 2)
+    run.log([0], [0], ids=[0])
+    disk = threading.Event()
+    monkeypatch.setattr(writer, "FLUSH_BYTES", 1)
+    monkeypatch.setattr(os, "fsync", lambda _: disk.wait(10))
+    run.log([0], [0], ids=[1])
+    assert not list(tmp_path.glob("predictions/part-*"))
+    disk.set()
+    run.close()
+    assert read_run(tmp_path).rows.ids.to_pylist() == [0, 1]
 
 
 def test_a_lock_left_by_a_kill_is_named(tmp_path, monkeypatch):
