@@ -149,8 +149,6 @@ def _notes(matched: list[Matched], reports: list[Results]) -> Iterator[str]:
     if not all(run.has_ids for run in matched):
         yield "Rows are matched by position, since not every run has ids; their true values agree."
     for run, results in zip(matched, reports, strict=True):
-        if not results.complete:
-            yield f"{results.name} is incomplete: it stopped before all its predictions were saved."
         if run.left_out:
             yield f"Left out, as another run lacks them: {counted(run.left_out, 'row')} of {results.name}."
         yield from (f"{results.name}: {note}" for note in results.notes)
