@@ -77,7 +77,7 @@ def compare(
 
     saving = output is not None or not as_json
     comparison = evalkit.compare(base, *new, depth="gallery" if saving else "findings", **options)
-    _note(*comparison.results.notes)
+    _note(*(f"{run.name}: {run.roles}" for run in comparison.results.runs), *comparison.results.notes)
     saved = _save(output or _report_folder(new[-1]), comparison.files()) if saving else None
     _print(comparison, as_json)
     if saved:
@@ -96,7 +96,7 @@ def check(
     from evalkit.render.gates import gates_table
 
     gates = evalkit.check(path, minimum=_limits(minimum, max), maximum=_limits(maximum, min), **options)
-    _note(*gates.notes)
+    _note(gates.roles, f"base: {gates.against.base.roles}" if gates.against else "")
     print(gates_table(gates, templates).rstrip())
     return 0 if gates.passed else 1
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit import InputError, evaluate
+from evalkit import InputError, RunWriter, evaluate
 
 TARGET, PREDICTED = [0, 0, 0, 1], [0, 1, 1, 1]
 
@@ -65,3 +65,17 @@ def test_a_second_round_of_review_keeps_the_first(tmp_path):
     (tmp_path / "fixes.csv").write_text("id,label\n1,1\n3,1\n")
     results = evaluate(predicted=PREDICTED, target=TARGET, corrections=tmp_path / "fixes.csv").results
     assert results.corrections.labels == (("1", "1"),)
+
+
+def test_an_epoch_column_does_not_cut_a_written_run(tmp_path):
+    with RunWriter(tmp_path) as run:
+        run.log([0, 1, 1, 0], [0, 1, 0, 1], metadata={"epoch": [1, 1, 2, 2]})
+    assert evaluate(tmp_path).results.n == 4
+
+
+def test_a_sample_is_stated(monkeypatch):
+    monkeypatch.setattr("evalkit.analysis.suspects.SAMPLE", 100)
+    target = np.arange(300) % 3
+    assert evaluate(logits=np.eye(3)[target] * 3, target=target).to_dict()["samples"] == {
+        "label_suspects": 100
+    }

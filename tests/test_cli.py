@@ -108,7 +108,8 @@ def test_compare(cli, table, tmp_path):
     (result,) = json.loads(cli("compare", table, better, "--json")[1])["comparisons"]
     assert (result["fixed"], result["broken"]) == (1, 0)
     assert not (tmp_path / "better-report").exists()
-    assert cli("compare", table, better)[0] == 0
+    code, _, err = cli("compare", table, better)
+    assert code == 0 and "better: truth: target" in err and "The page contains" in err
     assert (tmp_path / "better-report" / "comparison.html").is_file()
 
 

@@ -47,6 +47,7 @@ class Gates:
     against: ComparisonResults | None
     incomplete: tuple[str, ...]  # the runs that stopped early, whose figures prove nothing
     notes: tuple[str, ...]
+    roles: str  # which column played which role
 
     @property
     def dropped(self) -> bool:
@@ -86,7 +87,9 @@ def check_run(
     compared = compare_runs(against, [run], settings, common) if against else None
     incomplete = tuple(public(one.name) for one in (run, against) if one and not one.complete)
     notes = compared.notes if compared else _notes(results)
-    return Gates(results.name, results.split, results.n, tuple(limits), compared, incomplete, notes)
+    return Gates(
+        results.name, results.split, results.n, tuple(limits), compared, incomplete, notes, results.roles
+    )
 
 
 def _limit(name: str, given: Any) -> float:

@@ -64,6 +64,12 @@ def metrics_dict(results: Results) -> dict[str, Any]:
         data |= _classification(results)
     optional = ("score_kind", "calibration", "coverage", "regression", "breakdowns", "leaks", "corrections")
     data |= {name: plain(getattr(results, name)) for name in optional if getattr(results, name)}
+    if search := results.slices:
+        data["slice_search"] = {
+            key: plain(getattr(search, key)) for key in ("tried", "columns", "derived", "left_out")
+        }
+    sampled = {"label_suspects": results.suspects, "slices": results.slices}
+    data["samples"] = {name: found.sample for name, found in sampled.items() if found and found.sample}
     return data | {"roles": results.roles, "notes": list(results.notes), "skipped": plain(results.skipped)}
 
 

@@ -29,6 +29,7 @@ class Folder:
     references: tuple[Reference, ...]  # labels as in the parts
     notes: tuple[str, ...]
     complete: bool
+    written: bool = False  # by RunWriter, which keeps its own record of passes
     positions: bool = False  # whether labels are known to be positions in about["classes"]
 
 
@@ -52,6 +53,7 @@ def open_folder(path: Path) -> Folder:
         references=_read_references(path / layout.REFERENCES, settled=not gaps),
         notes=(*gaps, *passes),
         complete=not gaps,
+        written=bool(parts),
         positions=bool(parts) and "classes" in about,
     )
 

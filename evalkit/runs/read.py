@@ -162,7 +162,7 @@ def _run(table: Table, origin: Origin, roles: Roles, options: ReadOptions, decla
         replace(old, ids=new) for old, new in zip(references, keys[len(context.ids) :], strict=True)
     ]
     context.ids = dict(zip(context.ids, keys, strict=False))
-    reading = Reading(table, roles, found, context, folder.ranks)
+    reading = Reading(table, roles, found, context, folder.ranks, folder.written)
     (main, *others), left_out = _splits(reading, places)
     return Run(
         name=origin.name,

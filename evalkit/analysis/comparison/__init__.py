@@ -66,7 +66,7 @@ def _score(matched: Matched, settings: Settings) -> tuple[Results, Scored]:
 
 
 def _side(results: Results) -> Side:
-    return Side(results.name, results.metrics, results.training, results.complete)
+    return Side(results.name, results.metrics, results.training, results.complete, results.roles)
 
 
 def _compare(base: Scored, new: Scored, run: Side, k: int, budget: int, images: bool) -> Comparison:

@@ -65,6 +65,7 @@ class Side:
     metrics: Mapping[str, Estimate]
     training: Training | None
     complete: bool
+    roles: str  # which column played which role
 
 
 @dataclass(frozen=True)

@@ -33,11 +33,12 @@ class Reading:
     outputs: Outputs
     context: Context
     ranks: tuple[int, ...] | None  # who wrote each part, in a distributed run
+    written: bool  # by RunWriter, so the rows are one pass already
 
     def split(self, name: str | None, places: np.ndarray | None) -> Split:
         """The rows at these places in the table, or all of them."""
         notes: list[str] = []
-        places = self._last_pass(places, notes)
+        places = places if self.written else self._last_pass(places, notes)
         column, places = self._keyed(places, notes)
         rows = self._rows(name, places, column)
         doubts.refuse_pooled(rows, self._keys(places))
