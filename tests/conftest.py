@@ -12,6 +12,8 @@ from hypothesis import settings
 SHARED = Path(__file__).parents[2] / "shared"
 
 os.environ["DO_NOT_TRACK"] = "1"
+# Tests run side by side, and pools of threads that spin while waiting for a busy core are many times slower.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
