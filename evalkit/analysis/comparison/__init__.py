@@ -76,9 +76,8 @@ def _compare(base: Scored, new: Scored, run: Side, k: int, budget: int, images: 
     found = Comparison(run, "", "unclear", fixed, broken, p, p, metric_changes(base, new, k))
     if k:
         before, after = (Cells.of(side.target, side.predicted, k) for side in (base, new))
-        cells, differing = cell_changes(before, after)
         classes = tuple(_class_changes(before, after, base.target[new.loss < base.loss]))
-        found = replace(found, classes=classes, cells=cells, cell_count=differing)
+        found = replace(found, classes=classes, cells=cell_changes(before, after))
     if not budget:
         return found
     return replace(

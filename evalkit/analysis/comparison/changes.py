@@ -83,7 +83,6 @@ class Comparison:
     marks: Mapping[str, Outcome] = field(default_factory=dict)  # by metric, corrected for all of them
     classes: tuple[ClassChange, ...] = ()  # those with rows, in class order
     cells: tuple[CellChange, ...] = ()  # kinds of mistake whose count differs, largest change first
-    cell_count: int = 0  # how many differ; `cells` may be cut short
     fixed_rows: tuple[ChangedRow, ...] = ()  # a sample, spread across the cells
     broken_rows: tuple[ChangedRow, ...] = ()
 

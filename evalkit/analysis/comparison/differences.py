@@ -107,8 +107,8 @@ def _regression(base: Scored, new: Scored) -> Iterator[tuple[str, Estimate]]:
         yield "r2", ratio_of_means(-change, (base.target - base.target.mean()) ** 2)
 
 
-def cell_changes(before: Cells, after: Cells) -> tuple[tuple[CellChange, ...], int]:
-    """The cells off the diagonal whose counts differ most, and how many of them differ at all."""
+def cell_changes(before: Cells, after: Cells) -> tuple[CellChange, ...]:
+    """The cells off the diagonal whose counts differ most."""
     base, new = (
         before + replace(after, count=0 * after.count),
         after + replace(before, count=0 * before.count),
@@ -117,7 +117,7 @@ def cell_changes(before: Cells, after: Cells) -> tuple[tuple[CellChange, ...], i
     differing = int(np.count_nonzero(moved))
     largest = np.argsort(-moved, kind="stable")[: min(differing, CELLS)]
     columns = (column[largest].tolist() for column in (base.true, base.predicted, base.count, new.count))
-    return tuple(CellChange(*cell) for cell in zip(*columns, strict=True)), differing
+    return tuple(CellChange(*cell) for cell in zip(*columns, strict=True))
 
 
 def sample(right: Scored, wrong: Scored, k: int, budget: int) -> np.ndarray:
