@@ -139,8 +139,9 @@ def _evaluated(path: Path, **options: Any) -> "evalkit.Evaluation":
 
 
 def _report_folder(path: Path) -> Path:
-    stem = Path(path.name.removesuffix(".gz")).stem
-    return path / "report" if path.is_dir() else path.with_name(f"{stem}-report")
+    from evalkit.runs.tables.formats import stem
+
+    return path / "report" if path.is_dir() else path.with_name(f"{stem(path.name)}-report")
 
 
 def _save(folder: Path, files: dict[str, str]) -> "Saved":

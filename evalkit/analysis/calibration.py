@@ -8,7 +8,7 @@ from evalkit.analysis.facts import Facts
 from evalkit.analysis.results import Bin, Calibration, Coverage, CoveragePoint, Temperature
 from evalkit.metrics.calibration import Reliability, fit_temperature
 from evalkit.metrics.intervals import mean, proportion
-from evalkit.metrics.scores import SMALLEST, Softmax, logits
+from evalkit.metrics.scores import SMALLEST, Softmax, floats, logits
 from evalkit.runs.run import Rows
 
 GOALS = (0.8, 0.9, 0.95, 0.99, 0.999)
@@ -75,7 +75,7 @@ def _scaled(
 def coverage(confidence: np.ndarray, correct: np.ndarray) -> Coverage:
     """Accuracy among the most confident 1%, 2%, ... of rows. Rows of equal confidence stay together."""
     n = len(confidence)
-    confidence = confidence.astype(np.result_type(confidence.dtype, np.float32), copy=False)
+    confidence = floats(confidence)
     every, wrong = np.sort(confidence), np.sort(confidence[~correct])
     cuts = np.unique(every[n * np.arange(100) // 100])[::-1]
     kept, mistakes = n - every.searchsorted(cuts), len(wrong) - wrong.searchsorted(cuts)

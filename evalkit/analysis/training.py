@@ -8,9 +8,10 @@ import numpy as np
 
 from evalkit.analysis.phrases import number, percent
 from evalkit.analysis.results import Finding, Training
+from evalkit.runs.run import TRAINING_SPLITS, VALIDATION_SPLITS
 
-SPLITS = {"train": "train", "training": "train", "test": "test"}
-SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val")
+SPLITS = dict.fromkeys(TRAINING_SPLITS, "train") | {"test": "test"}
+SPLITS |= dict.fromkeys((*VALIDATION_SPLITS, "eval"), "val")
 FEWEST_EPOCHS = 3
 DIVERGED = 1e100  # a value past this is as good as infinite, and would overflow a chart's axis
 

@@ -13,7 +13,7 @@ def kind_of(block: np.ndarray) -> str:
     """`probs`, `ranking` or `logits`, going by these rows alone. See `widest` for a whole run."""
     if block.min() < -SLACK or block.max() > 1 + SLACK:
         return "logits"
-    sums = np.einsum("ij->i", _floats(block))
+    sums = np.einsum("ij->i", floats(block))
     return "ranking" if np.abs(sums - 1).max() > SUM_SLACK + 1e-6 else "probs"
 
 
@@ -24,7 +24,7 @@ def widest(kinds: list[str]) -> str:
 
 def probabilities(block: np.ndarray, kind: str) -> np.ndarray:
     """(N, K) probabilities in at least single precision. Scores that are not logits stay as they are."""
-    block = _floats(block)
+    block = floats(block)
     if kind != "logits":
         return block
     odds = block - block.max(axis=1, keepdims=True)
@@ -36,12 +36,13 @@ def probabilities(block: np.ndarray, kind: str) -> np.ndarray:
 def logits(block: np.ndarray, kind: str) -> np.ndarray:
     """(N, K) logits in at least single precision; -inf for a probability of 0."""
     if kind == "logits":
-        return _floats(block)
+        return floats(block)
     with np.errstate(divide="ignore"):
-        return np.log(np.maximum(_floats(block), 0))
+        return np.log(np.maximum(floats(block), 0))
 
 
-def _floats(block: np.ndarray) -> np.ndarray:
+def floats(block: np.ndarray) -> np.ndarray:
+    """The values in at least single precision, copied only if they must be."""
     return block.astype(np.result_type(block.dtype, np.float32), copy=False)
 
 
@@ -98,7 +99,7 @@ class Keys:
     mirror: int | None = None  # two classes that share one score: the column that holds it
 
     def of(self, block: np.ndarray) -> np.ndarray:
-        block = _floats(block)
+        block = floats(block)
         if self.kind == "logits":
             return Softmax(block, block.argmax(axis=1)).log_odds()
         if self.mirror is None:
@@ -109,7 +110,7 @@ class Keys:
     def own(self, block: np.ndarray, target: np.ndarray) -> np.ndarray:
         """Each row's key for its true class."""
         if self.kind == "logits":
-            return Softmax(_floats(block), block.argmax(axis=1)).log_odds(target)
+            return Softmax(floats(block), block.argmax(axis=1)).log_odds(target)
         return self.of(block)[np.arange(len(block)), target]
 
 
@@ -135,7 +136,7 @@ def score_rows(
     block: np.ndarray, top: np.ndarray, target: np.ndarray, predicted: np.ndarray, keys: Keys
 ) -> RowScores:
     """Reduce (N, K) scores, whose argmax is `top`, to per-row facts."""
-    given, block, rows = block.dtype, _floats(block), np.arange(len(block))
+    given, block, rows = block.dtype, floats(block), np.arange(len(block))
     if keys.kind == "logits":
         softmax = Softmax(block, top)
         key = softmax.log_odds(target)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from evalkit.analysis.results import Results
 from evalkit.metrics.intervals import Estimate
+from evalkit.metrics.scores import floats
 from evalkit.runs import arrow
 from evalkit.runs.spreadsheet import escape
 
@@ -166,7 +167,7 @@ def errors_csv(results: Results) -> str:
 
 
 def _numbers(values: np.ndarray) -> pa.Array:
-    return arrow.from_numpy(values.astype(np.result_type(values.dtype, np.float32))).cast(pa.string())
+    return arrow.from_numpy(floats(values)).cast(pa.string())
 
 
 def _cells(texts: arrow.Column) -> arrow.Column:

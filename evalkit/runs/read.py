@@ -83,9 +83,8 @@ def _open(source: Any, options: ReadOptions) -> tuple[Table, Origin]:
 def _open_path(path: Path, options: ReadOptions) -> tuple[Table, Origin]:
     name = path.resolve().name
     if not path.is_dir():
-        stem = Path(name.removesuffix(".gz")).stem
         base = path.absolute().parent
-        return formats.read_file(path, options), Origin(stem, name, base, _card_only(base))
+        return formats.read_file(path, options), Origin(formats.stem(name), name, base, _card_only(base))
     path = path.resolve()
     if name == layout.PREDICTIONS and (path.parent / layout.ABOUT).is_file():
         return _open_path(path.parent, options)

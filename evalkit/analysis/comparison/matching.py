@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from evalkit.analysis.privacy import public
 from evalkit.errors import InputError, listing
+from evalkit.runs import arrow
 from evalkit.runs.run import VALIDATION_SPLITS, Rows, Run
 
 
@@ -99,9 +101,7 @@ def _join(base: pa.ChunkedArray, new: pa.ChunkedArray) -> np.ndarray | None:
         base, new = base.cast(pa.large_string()), new.cast(pa.large_string())
     if base.equals(new):
         return None
-    import pyarrow.compute as pc
-
-    return pc.index_in(base, value_set=new).fill_null(-1).to_numpy()
+    return arrow.to_numpy(pc.index_in(base, value_set=new), -1)
 
 
 def _different_rows(base: Run, new: Run, places: np.ndarray) -> InputError:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from evalkit.errors import InputError, listing
+from evalkit.metrics.scores import floats
 from evalkit.runs.blocks import Matrix
 
 RIVALS = 3  # classes kept beside the given one
@@ -64,7 +65,7 @@ def _floor(roots: np.ndarray) -> float:
 def _reduce(
     kind: str, block: np.ndarray, rows: np.ndarray, target: np.ndarray, wanted: np.ndarray
 ) -> list[tuple[np.ndarray, ...]]:
-    block = block.astype(np.result_type(block.dtype, np.float32), copy=False)
+    block = floats(block)
     top = block.argmax(axis=1)
     best = block[np.arange(len(block)), top]
     if len(bad := rows[~np.isfinite(best)]):

@@ -36,6 +36,11 @@ _CONVERT = (
 )
 
 
+def stem(name: str) -> str:
+    """A file's name without its format: week.csv.gz is week."""
+    return Path(name.removesuffix(".gz")).stem
+
+
 def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
