@@ -3,29 +3,12 @@
 Each takes its short cut only while training on a CPU. Prediction and export see the ordinary layer.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# Winograd's F(4 x 4, 3 x 3), from Lavin and Gray 2016, "Fast algorithms for convolutional neural networks".
-TO_TILE = [
-    [4, 0, -5, 0, 1, 0],
-    [0, -4, -4, 1, 1, 0],
-    [0, 4, -4, -1, 1, 0],
-    [0, -2, -1, 2, 1, 0],
-    [0, 2, -1, -2, 1, 0],
-    [0, 4, 0, -5, 0, 1],
-]
-TO_FILTER = [
-    [1 / 4, 0, 0],
-    [-1 / 6, -1 / 6, -1 / 6],
-    [-1 / 6, 1 / 6, -1 / 6],
-    [1 / 24, 1 / 12, 1 / 6],
-    [1 / 24, -1 / 12, 1 / 6],
-    [0, 0, 1],
-]
-TO_OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
-CHUNK_TILES = 128
+from .winograd import Winograd
 
 
 def _cpu_training(layer: nn.Module, inputs: Tensor) -> bool:
@@ -33,29 +16,34 @@ def _cpu_training(layer: nn.Module, inputs: Tensor) -> bool:
 
 
 class Dropout(nn.Dropout):
-    """On a CPU, comparing uniform numbers is much quicker than torch's Bernoulli draw."""
+    """On a CPU, NumPy's random bits, 16 to a unit, are many times quicker than torch's Bernoulli draw."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not (self.p and _cpu_training(self, input)):
             return super().forward(input)
-        return input * torch.rand_like(input).ge_(self.p).div_(1 - self.p)
+        bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(input.numel() // 4 + 1)
+        kept = torch.empty_like(input)
+        draws = torch.from_numpy(bits.view(np.int16)).as_strided(kept.shape, kept.stride())
+        return input * kept.copy_(draws).ge_((self.p - 0.5) * 2**16).div_(1 - self.p)
 
 
 class NormedConv(nn.Module):
-    """A 3 x 3 convolution without bias, then batch norm."""
+    """A 3 x 3 convolution without bias, then batch norm, and with `pool` a 2 x 2 max-pool."""
 
-    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int = 1, pool: bool = False) -> None:
         super().__init__()
         self.conv = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
+        self.pool = nn.MaxPool2d(2) if pool else nn.Identity()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if _cpu_training(self, inputs) and self.conv.stride == (1, 1):
-            if self.conv.in_channels <= 3:
-                return self._folded(inputs)
-            if self.conv.in_channels >= 64 and inputs.shape[2] % 4 == inputs.shape[3] % 4 == 0:
-                return self.norm(Winograd.apply(inputs, self.conv.weight))
-        return self.norm(self.conv(inputs))
+        if not _cpu_training(self, inputs) or self.conv.stride != (1, 1):
+            return self.pool(self.norm(self.conv(inputs)))
+        if self.conv.in_channels <= 3:
+            return self.pool(self._folded(inputs))
+        if isinstance(self.pool, nn.MaxPool2d):
+            return self._pooled_first(inputs)
+        return self.norm(_convolve(inputs, self.conv.weight))
 
     def _folded(self, pictures: Tensor) -> Tensor:
         """Batch norm folded into the filters, which saves several passes over the largest activation.
@@ -67,68 +55,56 @@ class NormedConv(nn.Module):
         patches = windows.permute(1, 4, 5, 0, 2, 3).reshape(9 * pictures.shape[1], -1)
         count, centre = patches.shape[1], patches.mean(1)
         patches = patches - centre[:, None]
-        filters, norm = self.conv.weight.flatten(1), self.norm
-        mean = filters @ centre
+        filters = self.conv.weight.flatten(1)
         variance = (filters @ (patches @ patches.T / count) * filters).sum(1).clamp(min=0)
-        with torch.no_grad():
-            norm.get_buffer("running_mean").lerp_(mean, 0.1)
-            norm.get_buffer("running_var").lerp_(variance * count / (count - 1), 0.1)
-            norm.get_buffer("num_batches_tracked").add_(1)
-        scale = norm.weight * (variance + norm.eps).rsqrt()
+        scale, shift = self._normalisation(filters @ centre, variance, count)
         folded = self.conv.weight * scale.view(-1, 1, 1, 1)
-        return functional.conv2d(pictures, _channels_last(folded), norm.bias - scale * mean, padding=1)
+        # With one input channel both layouts are the same memory: only strides tell torch which is meant.
+        return functional.conv2d(pictures, folded.clone(memory_format=torch.channels_last), shift, padding=1)
+
+    def _pooled_first(self, inputs: Tensor) -> Tensor:
+        """Batch norm after the pool, on a quarter of the numbers, with the statistics of all of them.
+
+        The two commute where the norm's weight is positive. Elsewhere filter and weight are both negated.
+        """
+        sign = torch.where(self.norm.weight < 0, -1, 1)
+        maps = _convolve(inputs, self.conv.weight * sign.view(-1, 1, 1, 1))
+        pooled, mean, variance = PoolWithMoments.apply(maps)
+        scale, shift = self._normalisation(sign * mean, variance, maps[:, 0].numel())
+        return torch.addcmul(shift.view(-1, 1, 1), pooled, (sign * scale).view(-1, 1, 1))
+
+    def _normalisation(self, mean: Tensor, variance: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Batch norm's scale and shift for a batch with these moments, which join its running statistics."""
+        with torch.no_grad():
+            self.norm.get_buffer("running_mean").lerp_(mean, 0.1)
+            self.norm.get_buffer("running_var").lerp_(variance * count / (count - 1), 0.1)
+            self.norm.get_buffer("num_batches_tracked").add_(1)
+        scale = self.norm.weight * (variance + self.norm.eps).rsqrt()
+        return scale, self.norm.bias - scale * mean
 
 
-def _channels_last(filters: Tensor) -> Tensor:
-    """With one input channel both layouts are the same memory: only strides tell torch which is meant."""
-    return filters.clone(memory_format=torch.channels_last)
+def _convolve(inputs: Tensor, weight: Tensor) -> Tensor:
+    if inputs.shape[1] >= 64 and inputs.shape[2] % 4 == inputs.shape[3] % 4 == 0:
+        return Winograd.apply(inputs, weight)
+    return functional.conv2d(inputs, weight, padding=1)
 
 
-class Winograd(torch.autograd.Function):
-    """A 3 x 3 convolution with padding 1 in a quarter of the multiplications, for sides divisible by 4."""
+class PoolWithMoments(torch.autograd.Function):
+    """The 2 x 2 maxima of maps (N, C, H, W), and each channel's mean and variance before pooling."""
 
     @staticmethod
-    def forward(ctx, inputs: Tensor, weight: Tensor) -> Tensor:  # type: ignore[no-untyped-def]
-        to_tile, to_filter, to_output = _transforms(inputs.dtype)
-        (count, channels, height, width), outputs = inputs.shape, len(weight)
-        filters = (to_filter @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(36, channels, outputs)
-        result = inputs.new_empty(count, height, width, outputs)
-        size = max(1, 16 * CHUNK_TILES // (height * width))
-        ctx.size, ctx.filters, ctx.tiles = size, filters, []
-        for chunk, out in zip(inputs.permute(0, 2, 3, 1).split(size), result.split(size), strict=True):
-            windows = _tiles(functional.pad(chunk, (0, 0, 1, 1, 1, 1)), 6)
-            tiles = (to_tile @ windows.reshape(36, -1)).view(36, -1, channels)
-            blocks = _tiles(out, 4)
-            blocks.copy_((to_output @ torch.bmm(tiles, filters).view(36, -1)).view(blocks.shape))
-            ctx.tiles.append(tiles)
-        return result.permute(0, 3, 1, 2)
+    def forward(ctx, maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # type: ignore[no-untyped-def]
+        mean, variance = torch.batch_norm_update_stats(maps, None, None, 0.0)
+        pooled, places = functional.max_pool2d(maps, 2, return_indices=True)
+        ctx.save_for_backward(maps, places, mean)
+        return pooled, mean, variance
 
     @staticmethod
-    def backward(ctx, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[no-untyped-def]
-        to_tile, to_filter, to_output = _transforms(gradient.dtype)
-        (count, outputs, height, width), channels = gradient.shape, ctx.filters.shape[1]
-        at_filters = torch.zeros_like(ctx.filters)
-        at_padded = gradient.new_zeros(count, height + 2, width + 2, channels)
-        chunks = gradient.permute(0, 2, 3, 1).split(ctx.size)
-        for chunk, tiles, padded in zip(chunks, ctx.tiles, at_padded.split(ctx.size), strict=True):
-            at_products = (to_output.T @ _tiles(chunk, 4).reshape(16, -1)).view(36, -1, outputs)
-            at_filters.baddbmm_(tiles.mT, at_products)
-            windows = _tiles(padded, 6)
-            at_windows = (to_tile.T @ torch.bmm(at_products, ctx.filters.mT).view(36, -1)).view(windows.shape)
-            # Neighbouring windows overlap by two pixels, so they are added in four parts that do not.
-            for rows in (slice(4), slice(4, 6)):
-                for columns in (slice(4), slice(4, 6)):
-                    windows[rows, columns].add_(at_windows[rows, columns])
-        at_weight = (to_filter.T @ at_filters.view(36, -1)).view(3, 3, channels, outputs)
-        return at_padded[:, 1:-1, 1:-1].permute(0, 3, 1, 2), at_weight.permute(3, 2, 0, 1)
-
-
-def _transforms(dtype: torch.dtype) -> list[Tensor]:
-    """The three transforms in two dimensions, each as one matrix on a flattened tile."""
-    matrices = (torch.tensor(rows, dtype=dtype) for rows in (TO_TILE, TO_FILTER, TO_OUTPUT))
-    return [torch.kron(matrix, matrix) for matrix in matrices]
-
-
-def _tiles(maps: Tensor, side: int) -> Tensor:
-    """A view (side, side, N, rows, columns, C) of the squares at every fourth pixel of (N, H, W, C)."""
-    return maps.unfold(1, side, 4).unfold(2, side, 4).permute(4, 5, 0, 1, 2, 3)
+    def backward(ctx, at_pooled: Tensor, at_mean: Tensor, at_variance: Tensor) -> Tensor:  # type: ignore[no-untyped-def]
+        maps, places, mean = ctx.saved_tensors
+        count = maps[:, 0].numel()
+        slope = 2 * at_variance / count
+        # Nothing else reads the maps again, so their memory takes the gradient.
+        torch.addcmul((at_mean / count - slope * mean).view(-1, 1, 1), maps, slope.view(-1, 1, 1), out=maps)
+        maps.flatten(2).mT.scatter_add_(1, places.flatten(2).mT, at_pooled.flatten(2).mT)
+        return maps

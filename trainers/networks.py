@@ -49,9 +49,7 @@ class Scale(nn.Module):
 def conv(inputs: int, outputs: int, *, stride: int = 1, pool: bool = False) -> nn.Sequential:
     """A 3 x 3 convolution, batch norm and ReLU, and with `pool` a 2 x 2 max-pool."""
     # ReLU and max-pool commute, and pooling first leaves the ReLU a quarter of the work.
-    return nn.Sequential(
-        NormedConv(inputs, outputs, stride), *[nn.MaxPool2d(2)] * pool, nn.ReLU(inplace=True)
-    )
+    return nn.Sequential(NormedConv(inputs, outputs, stride, pool), nn.ReLU(inplace=True))
 
 
 def _body(model: str, hidden: int, pretrained: bool) -> tuple[nn.Module, int, float]:

@@ -16,13 +16,18 @@ def seeded():
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 1e-4)])
-@pytest.mark.parametrize("shape", [(5, 1, 7, 9), (4, 3, 8, 8), (25, 64, 8, 12), (3, 64, 4, 4)], ids=str)
-def test_outputs_gradients_and_running_statistics_match_torch(shape, dtype, tolerance):
-    ours = NormedConv(shape[1], 6).to(dtype)
-    torch.nn.init.normal_(ours.norm.weight)
+@pytest.mark.parametrize(
+    "shape", [(5, 1, 7, 9), (4, 3, 8, 8), (25, 64, 8, 12), (3, 64, 4, 4), (6, 8, 7, 6)], ids=str
+)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("pool", [False, True])
+def test_outputs_gradients_and_running_statistics_match_torch(pool, layout, shape, dtype, tolerance):
+    ours = NormedConv(shape[1], 6, pool=pool).to(dtype).to(memory_format=layout)
+    ours.norm.weight.data = torch.tensor([1, -1, 0.3, -0.02, 2.5, -4], dtype=dtype)
     torch.nn.init.normal_(ours.norm.bias)
-    plain = copy.deepcopy(torch.nn.Sequential(ours.conv, ours.norm))
-    inputs, upstream = torch.rand(shape, dtype=dtype), torch.randn(shape[0], 6, *shape[2:], dtype=dtype)
+    plain = copy.deepcopy(torch.nn.Sequential(ours.conv, ours.norm, ours.pool))
+    inputs = torch.rand(shape, dtype=dtype).to(memory_format=layout)
+    upstream = ours.pool(torch.randn(shape[0], 6, *shape[2:], dtype=dtype))
     results = []
     for layer in (ours, plain):
         x = inputs.clone().requires_grad_()
