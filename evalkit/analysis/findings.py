@@ -1,10 +1,10 @@
 """Turn results into ranked sentences. Each appears only when the data supports it; docs/findings.md has the rules."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
+from evalkit.analysis.chance import beyond_chance, weak_classes
 from evalkit.analysis.confusions import confused_pairs
 from evalkit.analysis.phrases import number, percent, stretch
 from evalkit.analysis.results import Finding, Results
@@ -12,7 +12,6 @@ from evalkit.analysis.slices import CLUSTERS
 from evalkit.analysis.training import training_findings
 from evalkit.errors import counted
 
-ALPHA = 0.05
 SLICES = 2
 
 # What makes every other number doubtful comes first, then what costs most, then what is good to know.
@@ -49,17 +48,6 @@ def findings(results: Results) -> tuple[Finding, ...]:
     return tuple(sorted(found, key=lambda finding: ORDER.index(finding.code)))
 
 
-def _surprise(count: np.ndarray, n: np.ndarray, rate: np.ndarray | float) -> np.ndarray:
-    """-log of a bound on the chance of `count` or more in `n` draws at `rate`.
-
-    The bound (Hoeffding 1963) holds with or without replacement, and at any size.
-    """
-    with np.errstate(divide="ignore", invalid="ignore"):
-        above = np.where(count > 0, count * np.log(count / (n * rate)), 0)
-        below = np.where(count < n, (n - count) * np.log((n - count) / (n * (1 - rate))), 0)
-    return np.where(count > n * rate, above + below, 0)
-
-
 def _baseline(results: Results) -> Iterator[Finding]:
     accuracy = results.metrics["accuracy"]
     if results.baseline_class is not None and accuracy.low <= results.baseline < 1:
@@ -76,8 +64,7 @@ def _classes(results: Results) -> Iterator[Finding]:
     assert results.cells is not None
     hits, support, predicted = results.cells.margins
     missed, present = support - hits, np.flatnonzero(support)
-    surprise = _surprise(missed[present], support[present], missed.sum() / results.n)
-    weak = present[surprise > math.log(len(present) / ALPHA)]
+    weak = np.flatnonzero(weak_classes(missed, support))
     unused, weak = weak[predicted[weak] == 0], weak[predicted[weak] > 0]
     if len(unused):
         largest = int(unused[support[unused].argmax()])
@@ -105,9 +92,7 @@ def _pair(results: Results) -> Iterator[Finding]:
         return
     (pair,) = confused_pairs(cells, 1, directed=False)
     a, b, missed = pair.true, pair.predicted, support - hits
-    if _surprise(np.array(pair.count), missed[a] + missed[b], 1 / (k - 1)) <= math.log(
-        k * (k - 1) / 2 / ALPHA
-    ):
+    if not beyond_chance(np.array(pair.count), missed[a] + missed[b], 1 / (k - 1), k * (k - 1) / 2):
         return
     forth = int(cells.count[(cells.true == a) & (cells.predicted == b)].sum())
     if 2 * forth < pair.count:

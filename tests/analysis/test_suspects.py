@@ -69,6 +69,23 @@ def test_a_model_that_guesses_accuses_no_label(k):
     assert not len(find_suspects(true[::-1], logits, "logits").rows)
 
 
+def test_a_class_that_the_model_cannot_predict_is_not_blamed_on_the_labels():
+    true, logits = calibrated()
+    logits[:, 3] = -50
+    given = np.where(true == 3, 3, flipped(true, 10, 0.05))
+    found = find_suspects(given, logits, "logits")
+    assert 3 not in found.given
+    assert f1(found, (given != true) & (given != 3)) > 0.8
+
+
+def test_one_stray_label_of_an_unpredicted_class_is_flagged():
+    true, logits = calibrated(k=3)
+    logits = np.pad(logits, ((0, 0), (0, 1)), constant_values=-50)
+    given = flipped(true, 3, 0.05)
+    given[0] = 3
+    assert 0 in find_suspects(given, logits, "logits").rows
+
+
 def test_most_labels_may_be_wrong():
     true, logits = calibrated()
     given = flipped(true, 10, 0.7)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from evalkit.analysis import inputs
-from evalkit.analysis.suspects.candidates import candidates
+from evalkit.analysis.chance import weak_classes
+from evalkit.analysis.suspects.candidates import Candidates, candidates
 from evalkit.analysis.suspects.noise import Noise
 from evalkit.errors import InputError, listing
 from evalkit.metrics.scores import kind_of
@@ -36,7 +37,7 @@ def find_suspects(target: Any, scores: Any, kind: str = "probs") -> Suspects:
     `target` is (N,) class positions and `scores` is (N, K) `probs` or `logits`, from a model that was not
     trained on these rows. A suspect's score estimates the chance that its label is wrong. No noise rate is
     needed, and a row on which model and label agree is never flagged. Nothing is flagged when the model
-    does little better than guess.
+    does little better than guess, nor in a class that it is unable to predict.
     """
     target, scores = _checked(target, scores, kind)
     n = len(target)
@@ -44,13 +45,15 @@ def find_suspects(target: Any, scores: Any, kind: str = "probs") -> Suspects:
     if n > SAMPLE:
         sampled[np.random.default_rng(0).choice(n, SAMPLE, replace=False)] = True
     found = candidates(target, scores, kind, sampled)
-    noise = Noise(found.take(np.flatnonzero(sampled[found.rows])), scores.width)
-    disputed = np.flatnonzero((found.top != found.classes[0]) & noise.informed)
+    known = ~_unpredictable(found, np.bincount(target, minlength=scores.width))[target]
+    known |= not known[sampled].any()  # the fit needs rows, if only to find that the model guesses
+    noise = Noise(found.take(np.flatnonzero((sampled & known)[found.rows])), scores.width)
+    disputed = np.flatnonzero((found.top != found.classes[0]) & known[found.rows] & noise.informed)
     parts = np.split(disputed, range(STEP, len(disputed), STEP))
     chance = np.concatenate([noise.chance(found.take(part)) for part in parts])
     likely = np.flatnonzero(chance >= LEAST_SCORE)
     order = likely[np.lexsort((found.logits[0, disputed[likely]], -chance[likely]))]
-    order = order[: _worth_flagging(chance[order], max(chance.sum(), noise.rate * n))]
+    order = order[: _worth_flagging(chance[order], max(chance.sum(), noise.rate * known.sum()))]
     rows = found.rows[disputed[order]]
     return Suspects(
         rows,
@@ -59,6 +62,15 @@ def find_suspects(target: Any, scores: Any, kind: str = "probs") -> Suspects:
         chance[order],
         sample=SAMPLE if n > SAMPLE else None,
     )
+
+
+def _unpredictable(found: Candidates, support: np.ndarray) -> np.ndarray:
+    """A mask of the classes that are never predicted, and not by chance. That is the model's fault."""
+    disputed = found.top != found.classes[0]
+    missed, claimed = (
+        np.bincount(k[disputed], minlength=len(support)) for k in (found.classes[0], found.top)
+    )
+    return weak_classes(missed, support) & (missed == support) & (claimed == 0)
 
 
 def _worth_flagging(chance: np.ndarray, wrong: float) -> int:
