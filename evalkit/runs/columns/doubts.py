@@ -6,7 +6,8 @@ import pyarrow as pa
 from evalkit.errors import InputError, listing
 from evalkit.runs import arrow
 from evalkit.runs.columns import binary, headers, rivals
-from evalkit.runs.columns.labels import as_position, spelling
+from evalkit.runs.columns.classes import places_by_name
+from evalkit.runs.columns.labels import as_position, labels_of, spelling
 from evalkit.runs.columns.outputs import Outputs
 from evalkit.runs.columns.roles import Roles
 from evalkit.runs.options import ReadOptions
@@ -19,9 +20,13 @@ _WIDEST = 100  # scores a row; to look at more would cost a large file a second 
 
 def refuse_doubtful(table: Table, roles: Roles, outputs: Outputs, options: ReadOptions) -> None:
     """Ask about a classification whose roles were inferred. A flag that names the role settles it."""
-    if outputs.scores is None or len(table) < ENOUGH or outputs.scores.width > _WIDEST:
+    if len(table) < ENOUGH:
         return
-    head = outputs.scores.head()[:1000]
+    head = outputs.scores.head()[:1000] if outputs.scores and outputs.scores.width <= _WIDEST else None
+    if options.target is None and options.truth is None:
+        _refuse_vague_truth(table, roles, outputs, head)
+    if head is None:
+        return
     target = outputs.target[: len(head)]
     if options.scores is None:
         _refuse_sorted_scores(table, roles, outputs, head)
@@ -29,6 +34,45 @@ def refuse_doubtful(table: Table, roles: Roles, outputs: Outputs, options: ReadO
         _refuse_own_label(table, roles, head, target)
     if options.classes is None and options.positive is None and options.labels is None:
         _refuse_misnumbered(table, roles, outputs, head, target)
+
+
+def _refuse_vague_truth(table: Table, roles: Roles, outputs: Outputs, head: np.ndarray | None) -> None:
+    """A name such as category is as likely to head metadata, with the truth under one such as digit."""
+    said = outputs.predicted if outputs.predicted is not None or head is None else head.argmax(axis=1)
+    if said is None or headers.claim(roles.target).rank < 3:
+        return
+    said = said[:100_000]
+    if _kappa(outputs.target[: len(said)], said) > 0.1:
+        return
+    for name in _unclaimed(table, roles):
+        if not rivals.alike(table, name, roles.target):
+            continue
+        other = labels_of(name, table.column(name)[: len(said)])
+        places = places_by_name(other.names, outputs.classes)
+        places = [
+            as_position(label) if at is None else at for label, at in zip(other.names, places, strict=True)
+        ]
+        if (
+            _kappa(other.positions([at if at in range(len(outputs.classes)) else -1 for at in places]), said)
+            > 0.4
+        ):
+            raise InputError(
+                f"the predictions match {roles.target} no better than chance, and {name} far better. "
+                "Name the true labels with --target."
+            )
+
+
+def _kappa(one: np.ndarray, other: np.ndarray) -> float:
+    """Agreement beyond chance, and 0 where there is no room for any. -1 counts as a label."""
+    size = max(one.max(), other.max()) + 2
+    chance = np.bincount(one + 1, minlength=size) @ np.bincount(other + 1, minlength=size) / len(one) ** 2
+    return float(((one == other).mean() - chance) / (1 - chance)) if chance < 1 else 0.0
+
+
+def _unclaimed(table: Table, roles: Roles) -> list[str]:
+    """The columns of one value a row whose names say nothing of a role or of the outcome."""
+    free = (name for name in table.names if name not in roles.used and not headers.is_outcome(name))
+    return [name for name in free if not headers.claim(name).role and table.axes(name) == 1]
 
 
 def _refuse_sorted_scores(table: Table, roles: Roles, outputs: Outputs, head: np.ndarray) -> None:
@@ -59,10 +103,8 @@ def _refuse_own_label(table: Table, roles: Roles, head: np.ndarray, target: np.n
         and binary.in_unit(values := table.numbers(roles.score))
         and (values >= 0.5).all()
     )
-    free = (name for name in table.names if name not in roles.used and not headers.is_outcome(name))
     is_echo = (head.argmax(axis=1) == target).all() and any(
-        table.axes(name) == 1 and not headers.claim(name).role and rivals.alike(table, roles.target, name)
-        for name in free
+        rivals.alike(table, roles.target, name) for name in _unclaimed(table, roles)
     )
     if is_confidence or is_echo:
         sign = f"{roles.score} is never under 0.5" if is_confidence else "it always agrees with the scores"

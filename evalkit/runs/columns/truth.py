@@ -122,6 +122,11 @@ def _by_position(table: Table, truth: Table, source: str, name: str) -> np.ndarr
             "id column, so they are joined by position and must be of one length. Look for a blank line, or a "
             "header such as 0 that --target or --predicted must name; or name the ids with --id."
         )
+    if table.may_open_with_header and truth.may_open_with_header:
+        raise InputError(
+            f"{source} and {name} both start with 0, which could be a label or the header that pandas "
+            'writes. If it is the header, add --target 0; if it is a label, --target "column 1".'
+        )
     for column in table.names:
         if column in truth.columns and _is_reordered(table, truth, column):
             raise InputError(

@@ -106,11 +106,9 @@ def _one_column(data: bytes, head: Sequence[str], named: Sequence[str], bare: bo
     start = int(_is_lone_header(values[0], values[1:], named, bare))
     column = arrow.chunked(arrow.from_strings([value or None for value in values[start:]]))
     table = grid.tidy(values[:start] or None, [column], [[line] for line in head], start)
-    if values[0] == "0" and not start and not bare:
-        table.notes.append(
-            "The first line, 0, counts as a row. If it is the header that pandas writes, name it with "
-            "--target 0 or --predicted 0."
-        )
+    table.may_open_with_header = values[0] == "0" and not (
+        start or bare or "column 1" in map(str.lower, named)
+    )
     return table
 
 

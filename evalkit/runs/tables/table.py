@@ -47,6 +47,7 @@ class Table:
         self.unread: list[str] = []  # columns that were dropped before they were read
         self.brought: set[str] = set()  # columns that came with the truth, from its file
         self.parts: list[int] = [length]  # the rows that each file gave
+        self.may_open_with_header = False  # its first row is 0, which is also pandas' name for a column
         self.covered: dict[str, np.ndarray] = {}  # for a column that some parts lack: which have it
 
         self._sampled: dict[str, tuple[object, np.ndarray | None]] = {}  # with the column that was sampled

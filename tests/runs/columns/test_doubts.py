@@ -22,6 +22,8 @@ DOUBTFUL = [
         "always agrees",
         {"target": "churn", "predicted": "Label"},
     ),
+    ({"category": TRUE[::-1] % 2, "digit": TRUE, "pred": TOP}, "digit far better", {"target": "digit"}),
+    ({"class": TRUE[::-1], "digit": TRUE, "probs": list(PROBS)}, "digit far better", {"target": "digit"}),
     ({"label": FLAG, "prob_real": 1 - SCORE}, "--positive 0", {"positive": "0"}),
     ({"label": FLAG, "prob_spam": SCORE, "prob_ham": 1 - SCORE}, "--classes", {"classes": "ham,spam"}),
     (
@@ -51,6 +53,9 @@ PLAIN = [
     {"label": TRUE, "pred": TRUE * 0, "probs": [[0.5, 0.3, 0.2]] * 200},
     {"model": ["a"] * 100 + ["b"] * 100, "label": ([0] * 50 + [1] * 50) * 2, "pred": SAID},
     {"label": TRUE, "pred": TOP, "count": TRUE + 1},
+    {"category": TRUE, "pred": TOP, "bert": TOP},
+    {"category": TRUE, "pred": TRUE * 0, "fold": TRUE * 0},
+    {"category": TRUE, "pred": TRUE[::-1], "fold": np.arange(200) % 3},
 ]
 
 

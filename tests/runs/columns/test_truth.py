@@ -146,3 +146,13 @@ def test_corrections_by_position_skip_rows_without_a_label(tmp_path):
     run = read({"target": ["a", None, "b"], "predicted": ["a", "a", "a"]})
     rows, labels = read_corrections(write(tmp_path / "c.csv", "id,label / 2,a"), run)
     assert (rows.tolist(), labels.tolist()) == ([1], [0])
+
+
+def test_two_files_that_start_with_0_are_asked_about(tmp_path):
+    files = tmp_path, "0 / 1 / 0", "0 / 1 / 1"
+    with pytest.raises(InputError, match="both start with 0"):
+        joined(*files)
+    assert len(joined(*files, target="0").rows) == 2
+    assert len(joined(*files, target="column 1").rows) == 3
+    assert len(joined(tmp_path, "0 / 1 / 0", "1 / 1 / 1").rows) == 3
+    assert len(joined(*files, suffix="txt").rows) == 3
