@@ -20,3 +20,8 @@ def listing(items: Iterable[object], total: int | None = None, most: int = 5) ->
 def counted(n: int, noun: str, plural: str | None = None) -> str:
     """``"1 row"``, ``"1,200 rows"``."""
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def check_length(name: str, length: int, n: int) -> None:
+    if length != n:
+        raise InputError(f"Expected {n:,} rows in {name}, got {length:,}. Give one for each example.")

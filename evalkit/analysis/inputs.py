@@ -4,14 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.errors import InputError, listing
+from evalkit.errors import InputError, check_length, listing
 from evalkit.metrics.arrays import to_numpy
 from evalkit.runs.blocks import Matrix
-
-
-def check_length(name: str, length: int, n: int) -> None:
-    if length != n:
-        raise InputError(f"Expected {n:,} rows in {name}, got {length:,}. Give one for each example.")
 
 
 def numbers(name: str, values: Any, n: int | None = None) -> np.ndarray:

@@ -15,7 +15,7 @@ from evalkit.analysis.slices.clusters import cluster
 from evalkit.analysis.slices.screening import Outcome, identifies
 from evalkit.analysis.slices.search import Baseline, Hit, search
 from evalkit.analysis.slices.variables import Variable, as_column, read_variable
-from evalkit.errors import InputError
+from evalkit.errors import InputError, check_length
 from evalkit.metrics.intervals import Estimate, mean, proportion
 
 SAMPLE = 200_000  # rows searched at most
@@ -181,7 +181,7 @@ def _columns(what: str, table: Any, n: int) -> dict[str, Any]:
         if str(name) in columns:
             raise InputError(f"Two columns of {what} are called {str(name)!r}. Rename one.")
         columns[str(name)] = as_column(values)
-        inputs.check_length(f"the column {str(name)!r}", len(columns[str(name)]), n)
+        check_length(f"the column {str(name)!r}", len(columns[str(name)]), n)
     return columns
 
 

@@ -11,13 +11,12 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, check_length
 from evalkit.metrics.arrays import to_numpy
 from evalkit.runs.arrow import from_strings
 from evalkit.runs.images import codec
 from evalkit.runs.images.pictures import THREADS
 from evalkit.runs.images.pixels import Range, Style, extent, shown_range
-from evalkit.runs.writing.batch import check_length
 
 _VALUES = 1 << 20  # converted at a time: few enough to stay in cache, and enough to outweigh the calls
 
@@ -34,7 +33,7 @@ class Album:
         encoded, shown = [pa.nulls(n, pa.binary())], None
         if images is not None:
             groups = self._groups(images, n)
-            check_length(sum(len(g) if isinstance(g, np.ndarray) else 1 for g in groups), n, "images")
+            check_length("images", sum(len(g) if isinstance(g, np.ndarray) else 1 for g in groups), n)
             for group in groups:
                 if isinstance(group, np.ndarray) and self.style.needs_range(group):
                     shown = shown_range(*extent(group, shown or earlier))
@@ -78,7 +77,7 @@ class Album:
 
     def _paths(self, paths: Any, n: int) -> pa.Array:
         paths = [paths] if isinstance(paths, str | os.PathLike) else list(np.ravel(to_numpy(paths)))
-        check_length(len(paths), n, "paths")
+        check_length("paths", len(paths), n)
         if not all(path is None or isinstance(path, str | os.PathLike) for path in paths):
             raise InputError("Expected a file name, a Path or None in paths for every row.")
         here = Path.cwd()

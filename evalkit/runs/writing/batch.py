@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, check_length
 from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.classes import Classes, Label
 from evalkit.metrics.labels import Text, arrange, as_labels, hot_positions, rows_of, winners
@@ -180,11 +180,6 @@ def lists(matrix: np.ndarray) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(from_numpy(_floats(matrix).ravel()), matrix.shape[1])
 
 
-def check_length(found: int, n: int, what: str) -> None:
-    if found != n:
-        raise InputError(f"target has {n:,} rows, but {what} has {found:,}. Give one for each row.")
-
-
 def id_column(ids: Any, n: int) -> pa.Array:
     column = _column(to_numpy(ids), n, "ids")
     if column.null_count or column.type not in (pa.int64(), pa.string()):
@@ -200,7 +195,7 @@ def embedding_column(embeddings: Any, n: int) -> pa.Array:
         raise InputError(
             f"Expected (N, D) numbers in embeddings, got {values.dtype} of shape {values.shape}."
         )
-    check_length(len(values), n, "embeddings")
+    check_length("embeddings", len(values), n)
     return lists(values.reshape(n, -1))
 
 
@@ -229,7 +224,7 @@ def _column(values: np.ndarray, n: int, what: str) -> pa.Array:
     if math.prod(values.shape[1:]) != 1:
         raise InputError(f"Expected one value a row in {what}, got shape {values.shape}.")
     values = values.ravel()
-    check_length(len(values), n, what)
+    check_length(what, len(values), n)
     if values.dtype.kind == "f":
         missing = np.isnan(values)
         return pa.nulls(n) if missing.all() else from_numpy(values.astype(np.float64), missing)
