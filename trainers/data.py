@@ -94,7 +94,8 @@ class Data:
         side, target = self.preprocessing.size, self.train.target
         if self.classes:
             counts = np.bincount(target, minlength=len(self.classes))
-            spread = f"{len(counts):,} classes of {counts.min():,} to {counts.max():,} training pictures"
+            each = " to ".join(f"{count:,}" for count in sorted({counts.min(), counts.max()}))
+            spread = f"{len(counts):,} classes of {each} training pictures"
         else:
             spread = f"targets from {target.min():.2f} to {target.max():.2f}"
         return f"{self.name}: {sizes} pictures at {side} x {side}; {spread}."

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -124,6 +125,25 @@ def test_the_other_models_learn(name, options):
     losses, outputs = take_steps(name, options, "cpu")
     assert losses[-1] < losses[0]
     assert outputs.shape == ((6,) if name == "noisy-mnist" else (6, 10))
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "checksum"),
+    [
+        ("digits", "numpy", 2537958668),
+        ("fashion-mnist", "cnn", 169650617),
+        ("fashion-mnist", "mlp", 3629244682),
+        ("fashion-mnist", "deep", 2996680368),
+        ("cifar10", "vgg", 4037324271),
+        ("cifar10", "resnet9", 1075214144),
+        ("noisy-mnist", "small", 2745609691),
+    ],
+)
+def test_weights_keep_the_names_and_shapes_that_stored_runs_have(name, model, checksum):
+    settings = RECIPES[name].settings({"model": model})
+    learner = build(Blueprint(name, settings, list("ab"), Preprocessing(8, (0.0,), (1.0,))), "cpu")
+    layout = sorted((key, value.shape) for key, value in learner.weights().items())
+    assert zlib.crc32(str(layout).encode()) == checksum
 
 
 def test_mixed_precision_follows_full_precision(monkeypatch):
