@@ -25,7 +25,7 @@ from PIL import Image
 from torch import nn
 from torchvision import transforms
 
-CPU_STEPS = {"fashion-mnist": 60, "cifar10": 4}
+CPU_STEPS = {"fashion-mnist": 60, "cifar10": 12}  # a pass; memory use takes about ten steps to settle
 GPU_STEPS = 300
 
 
