@@ -20,4 +20,4 @@ def beyond_chance(count: np.ndarray, n: np.ndarray, rate: float, tests: float) -
 
 def weak_classes(missed: np.ndarray, support: np.ndarray) -> np.ndarray:
     """A mask of the classes whose rows are missed more often than the overall error rate explains."""
-    return beyond_chance(missed, support, missed.sum() / support.sum(), np.count_nonzero(support))
+    return beyond_chance(missed, support, missed.sum() / support.sum(), int(np.count_nonzero(support)))

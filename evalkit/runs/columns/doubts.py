@@ -48,14 +48,10 @@ def _refuse_vague_truth(table: Table, roles: Roles, outputs: Outputs, head: np.n
         if not rivals.alike(table, name, roles.target):
             continue
         other = labels_of(name, table.column(name)[: len(said)])
-        places = places_by_name(other.names, outputs.classes)
-        places = [
-            as_position(label) if at is None else at for label, at in zip(other.names, places, strict=True)
-        ]
-        if (
-            _kappa(other.positions([at if at in range(len(outputs.classes)) else -1 for at in places]), said)
-            > 0.4
-        ):
+        named = zip(other.names, places_by_name(other.names, outputs.classes), strict=True)
+        places = (as_position(label) if at is None else at for label, at in named)
+        known = [at if at is not None and 0 <= at < len(outputs.classes) else -1 for at in places]
+        if _kappa(other.positions(known), said) > 0.4:
             raise InputError(
                 f"the predictions match {roles.target} no better than chance, and {name} far better. "
                 "Name the true labels with --target."
