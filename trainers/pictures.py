@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 
 from evalkit import InputError
+from evalkit.pictures import eight_bit
 
 from .data import Preprocessing
 
@@ -18,17 +19,12 @@ def open_picture(source: Path | IO[bytes], name: str) -> Image.Image:
     """An upright 8-bit RGB picture, with white behind anything transparent."""
     try:
         with Image.open(source) as stored:
-            stored.draft(
-                None, (448, 448)
-            )  # a large JPEG decodes several times faster at a fraction of its size
+            # A large JPEG decodes several times faster at a fraction of its size.
+            stored.draft(None, (448, 448))
             picture = ImageOps.exif_transpose(stored)
     except UNREADABLE as error:
         raise unreadable(name, error) from error
-    if picture.mode.startswith("I"):  # Pillow would clip 16-bit values, not scale them
-        picture = Image.fromarray(np.rint(np.asarray(picture).clip(0, 65535) / 257).astype(np.uint8))
-    if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return picture.convert("RGB")
+    return eight_bit(picture).convert("RGB")
 
 
 def unreadable(name: str, error: Exception) -> InputError:

@@ -118,8 +118,17 @@ def test_exif_rotation_is_applied():
     assert reopened(Image.new("RGB", (40, 20)), "JPEG", exif=exif).size == (20, 40)
 
 
-def test_16_bit_pictures_are_scaled():
-    picture = reopened(Image.fromarray(np.array([[0, 16448, 32896, 65535]], np.uint16)), "PNG")
+@pytest.mark.parametrize(
+    ("values", "kind", "format"),
+    [
+        ([0, 16448, 32896, 65535], np.uint16, "PNG"),
+        ([0, 64, 128, 255], np.int32, "TIFF"),
+        ([0, 0.25, 0.5, 1], np.float32, "TIFF"),
+        ([0, 64, 128, 255], np.float32, "TIFF"),
+    ],
+)
+def test_pictures_of_any_depth_give_the_same_bytes(values, kind, format):
+    picture = reopened(Image.fromarray(np.array([values], kind)), format)
     assert np.asarray(picture)[0, :, 0].tolist() == [0, 64, 128, 255]
 
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from evalkit.pictures import eight_bit
+
 THUMBNAIL = 128  # the longest side that is stored or analysed
 TINY = 64  # up to this side single pixels show, so they are stored exactly
 MOST_PIXELS = 64_000_000  # to decode for one picture; a JPEG is reduced first
@@ -38,7 +40,7 @@ def thumbnail(image: Image.Image, size: int) -> Image.Image:
     image.load()
     if "exif" in image.info:
         image = ImageOps.exif_transpose(image) or image
-    image = _eight_bit(image)
+    image = eight_bit(image)
     image = image.resize(_fitted(image.size, size), Image.Resampling.BICUBIC, reducing_gap=2)
     image.info = {}
     return image
@@ -47,19 +49,6 @@ def thumbnail(image: Image.Image, size: int) -> Image.Image:
 def _fitted(shape: tuple[int, int], size: int) -> tuple[int, int]:
     scale = min(size / max(shape), 1)
     return max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1)
-
-
-def _eight_bit(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        # Pillow would clip these at 255. Stretching each file would hide which of them are dark.
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        whites = {"F": (1, 255), "I": (255,)}.get(image.mode, ())
-        white = next((white for white in whites if values.max() <= white), 65535)
-        return Image.fromarray(np.clip(values * (255 / white) + 0.5, 0, 255).astype(np.uint8))
-    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == mode else image.convert(mode)
 
 
 def as_image(pixels: np.ndarray) -> Image.Image:
