@@ -85,7 +85,9 @@ FASHION_MNIST = Recipe(
     [
         _fashion("cnn", epochs=15),
         _fashion("mlp", epochs=15, hidden=256),
-        _augmented("deep", epochs=16, learning_rate=6e-3, weight_decay=0.1, augmentations=("flip", "affine")),
+        _augmented(
+            "deep", epochs=30, learning_rate=6e-3, weight_decay=0.05, augmentations=("flip", "affine")
+        ),
         SVM,
     ],
     {
