@@ -161,7 +161,9 @@ def _slices(results: Results) -> Iterator[Finding]:
             effect = (
                 f"an MSE of {number(part.error.value, 3)} against {number(part.rest, 3)} elsewhere{ratio}"
             )
+            expected = f"Their mix of true values would give an MSE of {number(part.expected, 3)}."
         else:
+            expected = f"Their mix of classes would give an error rate of {percent(part.expected)}."
             effect = (
                 f"an error rate of {percent(part.error.value)} against {percent(part.rest)} elsewhere, "
                 f"and hold {percent(part.share)} of all errors"
@@ -172,6 +174,9 @@ def _slices(results: Results) -> Iterator[Finding]:
             else f"where {part.description}"
         )
         text = f"The {counted(part.n, 'row')} {which} have {effect}."
+        # The test is against what was expected, so the other rows alone can overstate or hide the gap.
+        if not 0.8 * part.rest <= part.expected <= 1.25 * part.rest:
+            text += f" {expected}"
         yield Finding(
             "weak-cluster" if part in clusters else "weak-slice", text, "slices", shareable=part.shareable
         )

@@ -30,6 +30,27 @@ def test_a_model_that_names_the_majority():
     assert found["never-predicted"] == "The model never predicts “defect” (10 rows)."
 
 
+def slice_finding(counts):
+    """`counts` holds the right and wrong rows, by class and then by day and night."""
+    rows = np.indices((2, 2, 2)).reshape(3, -1).repeat(np.ravel(counts), axis=1)
+    target, night, wrong = np.random.default_rng(0).permutation(rows, axis=1)
+    light = np.array(["day", "night"])[night]
+    return said(target=target, predicted=target ^ wrong, metadata={"light": light})["weak-slice"]
+
+
+def test_a_slice_of_an_easy_class_says_what_was_expected():
+    assert slice_finding([[[800, 0], [170, 30]], [[800, 200], [0, 0]]]) == (
+        "The 200 rows where light = night have an error rate of 15.0% against 11.1% elsewhere, and hold "
+        "13.0% of all errors. Their mix of classes would give an error rate of 3.0%."
+    )
+
+
+def test_a_slice_with_the_usual_classes_needs_no_second_comparison():
+    assert slice_finding([[[855, 95], [35, 15]]] * 2).endswith(
+        "10.0% elsewhere, and hold 13.6% of all errors."
+    )
+
+
 def test_a_perfect_run_has_nothing_to_fix():
     assert from_matrix(np.eye(3, dtype=int) * 50, ["a", "b", "c"]) == {}
 
