@@ -1,6 +1,6 @@
 """Training speed: evalkit's loop beside a plain DataLoader loop with per-image transforms.
 
-    python benchmarks/training.py [--data DIR] [--device cpu] [--rounds 3] [fashion-mnist] [cifar10]
+    python benchmarks/training.py [--data DIR] [--device cpu] [--rounds 7] [fashion-mnist] [cifar10]
 
 Both sides train the recipe's default network, with its augmentation, optimiser and batch size, on the
 same real pictures. Each runs in a process of its own, and they take turns. The first pass is a warm-up.
@@ -122,7 +122,7 @@ def main() -> None:
     parser.add_argument("recipes", nargs="*", default=list(CPU_STEPS))
     parser.add_argument("--data", type=Path)
     parser.add_argument("--device")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     device = str(pick_device(arguments.device))
     print(f"Training on {device} with {torch.get_num_threads()} threads, torch {torch.__version__}.\n")

@@ -25,7 +25,9 @@ TO_FILTER = [
     [0, 0, 1],
 ]
 TO_OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
-CHUNK_TILES = 256
+CHUNK_TILES = 1024
+# Tiles added at a time to the filters' gradient, so that the chunk size does not change its rounding.
+SUMMED_TILES = 256
 
 
 class Winograd(torch.autograd.Function):
@@ -56,7 +58,9 @@ class Winograd(torch.autograd.Function):
         chunks = gradient.permute(0, 2, 3, 1).split(ctx.size)
         for chunk, tiles, out in zip(chunks, ctx.tiles, at_inputs.split(ctx.size), strict=True):
             at_products = _both_ways(to_output.T, _squares(chunk, 4)).view(36, -1, outputs)
-            at_filters.baddbmm_(at_products.mT, tiles)
+            for start in range(0, tiles.shape[1], SUMMED_TILES):
+                part = slice(start, start + SUMMED_TILES)
+                at_filters.baddbmm_(at_products[:, part].mT, tiles[:, part])
             at_windows = _both_ways(to_tile.T, torch.bmm(at_products, ctx.filters))
             blocks = _squares(out, 4)
             blocks.copy_(_fold_rims(at_windows.view(6, 6, *blocks.shape[2:])))

@@ -17,7 +17,7 @@ def seeded():
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 1e-4)])
 @pytest.mark.parametrize(
-    "shape", [(5, 1, 7, 9), (4, 3, 8, 8), (45, 64, 8, 12), (3, 64, 4, 4), (6, 8, 7, 6)], ids=str
+    "shape", [(5, 1, 7, 9), (4, 3, 8, 8), (180, 64, 8, 12), (3, 64, 4, 4), (6, 8, 7, 6)], ids=str
 )
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
 @pytest.mark.parametrize("pool", [False, True])
