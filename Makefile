@@ -2,6 +2,14 @@
 PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
+# Evidently needs pandas 2, which has no build for Python 3.15.
+PEERS_PYTHON ?= python3.14
+NEEDED = 3.15
+
+ifneq ($(shell $(PYTHON) -c "import sys; print(sys.version_info >= tuple(map(int, '$(NEEDED)'.split('.'))))"),True)
+$(error evalkit needs Python $(NEEDED) or newer. Name one, as in: make PYTHON=python$(NEEDED))
+endif
+
 .PHONY: demo test lint bench
 
 demo: .venv-demo/ready
@@ -23,8 +31,10 @@ bench: .venv-bench/ready .venv-peers/ready
 .venv/ready: INSTALL = -e ".[train,dask,test]"
 .venv-bench/ready: INSTALL = -e ".[train,dask,bench]"
 .venv-peers/ready: INSTALL = -r benchmarks/peers/requirements.txt
+.venv-peers/ready: override PYTHON = $(PEERS_PYTHON)
+.venv-peers/ready: benchmarks/peers/requirements.txt
 
 %/ready: pyproject.toml
-	$(PYTHON) -m venv $*
+	$(PYTHON) -m venv --clear $*
 	$*/$(BIN)/python -m pip install --quiet $(INSTALL)
 	touch $@

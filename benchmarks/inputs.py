@@ -10,7 +10,7 @@ import pandas as pd
 from common import EVALKIT, cost, predictions, print_table, scratch
 from PIL import Image
 
-Make = Callable[[Path, int], list[object]]  # writes n rows into a folder, and gives evalkit's arguments
+type Make = Callable[[Path, int], list[object]]  # writes n rows into a folder, and gives evalkit's arguments
 
 
 def frame(n: int, seed: int = 0) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from evalkit.runs.images.pictures import from_array
 from evalkit.runs.images.survey import survey
 
 COPIES = 500
-Change = Callable[[Image.Image], Image.Image]
+type Change = Callable[[Image.Image], Image.Image]
 
 
 def jpeg(quality: int) -> Change:

@@ -16,13 +16,12 @@ import numpy as np
 import torch
 from ignite.metrics import ConfusionMatrix as IgniteMatrix
 from sklearn.metrics import confusion_matrix
-from torcheval.metrics import MulticlassConfusionMatrix as TorchevalMatrix
 from torchmetrics.classification import MulticlassConfusionMatrix as TorchmetricsMatrix
 
 from evalkit import MetricLogger
 
-Batches = list[tuple[torch.Tensor, torch.Tensor]]
-Contenders = dict[str, Callable[[], np.ndarray]]
+type Batches = list[tuple[torch.Tensor, torch.Tensor]]
+type Contenders = dict[str, Callable[[], np.ndarray]]
 
 
 def ours(batches, k):
@@ -34,13 +33,6 @@ def ours(batches, k):
 
 def with_torchmetrics(batches: Batches, k: int) -> np.ndarray:
     m = TorchmetricsMatrix(k, validate_args=False).to(batches[0][0].device)
-    for scores, target in batches:
-        m.update(scores, target)
-    return m.compute().cpu().numpy()
-
-
-def with_torcheval(batches: Batches, k: int) -> np.ndarray:
-    m = TorchevalMatrix(k, device=batches[0][0].device)
     for scores, target in batches:
         m.update(scores, target)
     return m.compute().cpu().numpy()
@@ -92,7 +84,7 @@ def row(work: str, times: dict[str, float], peers: list[str], target: float) -> 
 
 
 def batch_by_batch(device: str, rounds: int) -> None:
-    peers = {"torchmetrics": with_torchmetrics, "torcheval": with_torcheval, "ignite": with_ignite}
+    peers = {"torchmetrics": with_torchmetrics, "ignite": with_ignite}
     # 200 batches of 256 x 1,000 are about one pass over ImageNet's validation set.
     for count, n, k, target in (1000, 32, 10, 3), (1000, 128, 10, 3), (200, 256, 1000, 8):
         batches = score_batches(count, n, k, device)

@@ -19,7 +19,7 @@ from evalkit.render.words import title
 from evalkit.runs.blocks import Matrix
 from evalkit.runs.run import Rows, Run
 
-Simulation = Callable[[np.random.Generator, int, Sequence[float]], list[Run]]
+type Simulation = Callable[[np.random.Generator, int, Sequence[float]], list[Run]]
 POPULATION = 1_000_000  # rows that stand for the true change
 SHOWN = ("accuracy", "macro_f1", "macro_precision", "macro_recall", "mcc", "kappa", "top_2_accuracy")
 SHOWN += ("log_loss", "brier", "macro_roc_auc", "mse", "rmse", "mae", "r2", "bias")

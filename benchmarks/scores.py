@@ -12,7 +12,7 @@ from evalkit.analysis.ranking import standings
 from evalkit.metrics.regression import regression_metrics
 
 TRIALS = 2000
-Trial = Callable[[np.random.Generator, int], bool | None]  # None when there is no interval to judge
+type Trial = Callable[[np.random.Generator, int], bool | None]  # None when there is no interval to judge
 
 
 def auc(truth: float, positives: float) -> Trial:

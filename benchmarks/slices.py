@@ -15,7 +15,7 @@ import numpy as np
 from evalkit.analysis.slices import find_slices
 from evalkit.metrics.intervals import proportion
 
-Trial = Callable[[np.random.Generator], bool]
+type Trial = Callable[[np.random.Generator], bool]
 
 
 def columns(rng: np.random.Generator, n: int, extra: int = 0) -> dict[str, np.ndarray]:

@@ -4,7 +4,6 @@ Renderers are imported when used, since a command that prints JSON has no need o
 """
 
 import html
-import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from evalkit.analysis.analyse import analyse
 from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
-from evalkit.errors import InputError
+from evalkit.errors import InputError, warn_user
 from evalkit.progress import stage
 from evalkit.render.data import errors_csv, json_text, metrics_dict
 from evalkit.render.output import Saved, save_files
@@ -25,12 +24,16 @@ from evalkit.runs.cluster import cluster
 from evalkit.runs.options import ReadOptions
 from evalkit.runs.read import read_run
 from evalkit.runs.run import Run
+lazy from evalkit.analysis.comparison import compare_runs
+lazy from evalkit.analysis.gates import Gates, check_run
+lazy from evalkit.render.card import card_files
+lazy from evalkit.render.comparison import comparison_dict, comparison_text, render_comparison
+lazy from evalkit.render.page import render_page
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a dataclass evaluates its annotations, so a lazy import would load it for every report
     from evalkit.analysis.comparison import ComparisonResults
-    from evalkit.analysis.gates import Gates
 
-Folder = str | PathLike[str]
+type Folder = str | PathLike[str]
 
 ARRAYS = (
     "target",
@@ -63,7 +66,7 @@ class _Document:
         """Write `files()` into `folder`. One that you wrote or edited is kept, with a warning."""
         saved = save_files(Path(folder), self.files())
         for note in saved.notes:
-            warnings.warn(note, stacklevel=2)
+            warn_user(note)
         return saved
 
     def _repr_html_(self) -> str:
@@ -85,14 +88,10 @@ class Evaluation(_Document):
 
     def to_html(self) -> str:
         """The self-contained report."""
-        from evalkit.render.page import render_page
-
         return render_page(self.results, self.templates)
 
     def card_files(self) -> dict[str, str]:
         """model_card.md and its figures, by file name."""
-        from evalkit.render.card import card_files
-
         return card_files(self.results, self.templates)
 
     @stage("Rendering")
@@ -113,18 +112,14 @@ class Evaluation(_Document):
 class Comparison(_Document):
     """What `compare` returns. `results` holds everything as plain data."""
 
-    results: "ComparisonResults"
+    results: ComparisonResults
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of comparison.json."""
-        from evalkit.render.comparison import comparison_dict
-
         return comparison_dict(self.results)
 
     def to_html(self) -> str:
         """The self-contained page."""
-        from evalkit.render.comparison import render_comparison
-
         return render_comparison(self.results, self.templates)
 
     @stage("Rendering")
@@ -133,8 +128,6 @@ class Comparison(_Document):
         return {"comparison.html": self.to_html(), "comparison.json": json_text(self.to_dict())}
 
     def __repr__(self) -> str:
-        from evalkit.render.comparison import comparison_text
-
         return comparison_text(self.results)
 
 
@@ -157,8 +150,6 @@ def compare(
     base: Any, *new: Any, common_rows: bool = False, templates: Folder | None = None, **options: Any
 ) -> Comparison:
     """Test each `new` run against `base` on the same rows. Sources and options are those of `evaluate`."""
-    from evalkit.analysis.comparison import compare_runs
-
     if not new:
         raise InputError("compare needs a base run and at least one new run.")
     with _opened([base, *new], options) as (runs, settings):
@@ -173,10 +164,8 @@ def check(
     against: Any = None,
     common_rows: bool = False,
     **options: Any,
-) -> "Gates":
+) -> Gates:
     """Hold a run to limits such as ``minimum={"recall[cat]": 0.8}``, or `against` a base run. See `.passed`."""
-    from evalkit.analysis.gates import check_run
-
     with _opened([source] if against is None else [source, against], options) as (runs, settings):
         base = None if against is None else runs[1]
         return check_run(runs[0], settings, minimum or {}, maximum or {}, base, common_rows)

@@ -6,7 +6,7 @@ from typing import Any
 
 from evalkit import __version__
 
-Flags = dict[str, dict[str, Any]]
+type Flags = dict[str, dict[str, Any]]
 
 
 def _takes(metavar: str, text: str, kind: type = str, **more: Any) -> dict[str, Any]:

@@ -1,16 +1,16 @@
 """Matplotlib figures, from finished arrays. Matplotlib loads on the first call."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import matplotlib.pyplot as plt
+lazy from matplotlib import font_manager, rcParams
+lazy from matplotlib.axes import Axes
 
 from evalkit.errors import InputError
 from evalkit.metrics.rates import ratio
 from evalkit.metrics.reading import amount
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _SCALES = {None: "Count", "true": "Share of the true class", "predicted": "Share of the predicted class"}
 _MOST_NUMBERED = 20  # beyond this many classes a cell is too small for its number
@@ -20,12 +20,12 @@ _LONGEST_NAME = 40
 def confusion_matrix(
     matrix: np.ndarray,
     names: Sequence[str],
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     normalize: str | None = None,
     truth_axis: str = "y",
     cropped: bool = False,
-) -> "Axes":
+) -> Axes:
     """Draw ``matrix[true, predicted]`` on `ax`, or on a new figure.
 
     If `cropped`, the last row and column stand for all other classes, and the cell where they meet is left
@@ -58,16 +58,14 @@ def _shortened(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
 
 
-def _new_axes(names: Sequence[str], digits: int) -> "Axes":
+def _new_axes(names: Sequence[str], digits: int) -> Axes:
     """On a figure with room, in inches, for the names beside cells that hold `digits` characters."""
-    import matplotlib.pyplot as plt
-
     cell = 0.28 if len(names) > _MOST_NUMBERED else max(0.45, 0.08 * (digits + 1))
     side, margin = max(cell * len(names), 3), 0.085 * max(map(len, names))
     return plt.subplots(figsize=(side + margin + 1.8, side + 0.7 * margin + 0.8), layout="compressed")[1]
 
 
-def _label(ax: "Axes", names: Sequence[str], truth_axis: str) -> None:
+def _label(ax: Axes, names: Sequence[str], truth_axis: str) -> None:
     style: dict[str, Any] = {"parse_math": False, "usetex": False, "fontfamily": _families("".join(names))}
     slant: dict[str, Any] = {}
     if max(map(len, names)) > 3:
@@ -79,8 +77,8 @@ def _label(ax: "Axes", names: Sequence[str], truth_axis: str) -> None:
     ax.grid(False)
 
 
-def _number(ax: "Axes", values: np.ndarray, top: float, shares: bool) -> None:
-    for row, column in np.argwhere(values > 0):
+def _number(ax: Axes, values: np.ndarray, top: float, shares: bool) -> None:
+    for row, column in np.argwhere(values > 0).tolist():
         value = values[row, column]
         text = _share(value) if shares else amount(value)
         colour = "white" if value > 0.6 * top else "black"
@@ -94,8 +92,6 @@ def _share(value: float) -> str:
 
 def _families(text: str) -> list[str]:
     """The usual font, then any installed ones that have the characters it lacks, such as Chinese."""
-    from matplotlib import font_manager, rcParams
-
     families = list(rcParams["font.family"])
     usual = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
     missing = {ord(c) for c in text if c.isprintable()} - usual.get_charmap().keys()

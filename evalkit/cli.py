@@ -5,14 +5,22 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import evalkit
 from evalkit.arguments import parser
 from evalkit.errors import InputError
-
-if TYPE_CHECKING:
-    from evalkit.render.output import Saved
+lazy from evalkit.metrics.table import printable
+lazy from evalkit.render.card import card_form
+lazy from evalkit.render.card_answers import read_answers
+lazy from evalkit.render.data import json_text
+lazy from evalkit.render.gates import gates_table
+lazy from evalkit.render.output import Saved, save_files, save_new
+lazy from evalkit.render.terminal import comparison_contents, contents_line, summary_text
+lazy from evalkit.runs.tables.formats import stem
+lazy from evalkit.trainers.draw import serve
+lazy from evalkit.trainers.predict import predict as answers
+lazy from evalkit.trainers.train import train as run_recipe
 
 
 def main(args: list[str] | None = None) -> None:
@@ -43,8 +51,6 @@ def main(args: list[str] | None = None) -> None:
 
 
 def report(path: Path, output: Path | None = None, **options: Any) -> None:
-    from evalkit.render.terminal import contents_line, summary_text
-
     evaluation = _evaluated(path, **options)
     saved = _save(output or _report_folder(path), evaluation.files())
     print(summary_text(evaluation.results, full=False), end="\n\n", flush=True)
@@ -57,9 +63,6 @@ def metrics(path: Path, as_json: bool = False, **options: Any) -> None:
 
 
 def card(path: Path, output: Path | None = None, init: bool = False, **options: Any) -> None:
-    from evalkit.render.card import card_form
-    from evalkit.render.output import save_new
-
     evaluation = _evaluated(path, depth="metrics" if init else "findings", **options)
     if init:
         form = (output or (path if path.is_dir() else path.parent)) / "card.yaml"
@@ -73,8 +76,6 @@ def card(path: Path, output: Path | None = None, init: bool = False, **options: 
 def compare(
     base: Path, new: list[Path], output: Path | None = None, as_json: bool = False, **options: Any
 ) -> None:
-    from evalkit.render.terminal import comparison_contents
-
     saving = output is not None or not as_json
     comparison = evalkit.compare(base, *new, depth="gallery" if saving else "findings", **options)
     _note(*(f"{run.name}: {run.roles}" for run in comparison.results.runs), *comparison.results.notes)
@@ -93,8 +94,6 @@ def check(
     templates: Path | None = None,
     **options: Any,
 ) -> int:
-    from evalkit.render.gates import gates_table
-
     gates = evalkit.check(path, minimum=_limits(minimum, max), maximum=_limits(maximum, min), **options)
     _note(gates.roles, f"base: {gates.against.base.roles}" if gates.against else "")
     print(gates_table(gates, templates).rstrip())
@@ -106,21 +105,14 @@ def demo(folder: Path | None) -> None:
 
 
 def train(**options: Any) -> None:
-    from evalkit.trainers.train import train as run_recipe
-
     report(run_recipe(**options))
 
 
 def predict(run: Path, images: list[Path]) -> None:
-    from evalkit.metrics.table import printable
-    from evalkit.trainers.predict import predict as answers
-
     print(*map(printable, answers(run, images)), sep="\n")
 
 
 def draw(run: Path, port: int = 0) -> None:
-    from evalkit.trainers.draw import serve
-
     serve(run, port)
 
 
@@ -130,23 +122,17 @@ COMMANDS: dict[str, Any] = {
 }
 
 
-def _evaluated(path: Path, **options: Any) -> "evalkit.Evaluation":
-    from evalkit.render.card_answers import read_answers
-
+def _evaluated(path: Path, **options: Any) -> evalkit.Evaluation:
     evaluation = evalkit.evaluate(path, **options)
     _note(evaluation.results.roles, *evaluation.results.notes, *read_answers(evaluation.results.card).unknown)
     return evaluation
 
 
 def _report_folder(path: Path) -> Path:
-    from evalkit.runs.tables.formats import stem
-
     return path / "report" if path.is_dir() else path.with_name(f"{stem(path.name)}-report")
 
 
-def _save(folder: Path, files: dict[str, str]) -> "Saved":
-    from evalkit.render.output import save_files
-
+def _save(folder: Path, files: dict[str, str]) -> Saved:
     saved = save_files(folder, files)
     _note(*saved.notes)
     return saved
@@ -165,9 +151,7 @@ def _limits(texts: Sequence[str], stricter: Callable[[float, float], float]) -> 
     return limits
 
 
-def _print(document: "evalkit.Evaluation | evalkit.Comparison", as_json: bool) -> None:
-    from evalkit.render.data import json_text
-
+def _print(document: evalkit.Evaluation | evalkit.Comparison, as_json: bool) -> None:
     if as_json:  # JSON is UTF-8, whatever the terminal's encoding
         sys.stdout.buffer.write(json_text(document.to_dict()).encode("utf-8", "backslashreplace"))
     else:
@@ -175,7 +159,5 @@ def _print(document: "evalkit.Evaluation | evalkit.Comparison", as_json: bool) -
 
 
 def _note(*lines: str) -> None:
-    from evalkit.metrics.table import printable
-
     for line in filter(None, lines):
         print(printable(line), file=sys.stderr)

@@ -1,11 +1,18 @@
 """The one error that evalkit raises for bad input, and help with wording messages."""
 
+import warnings
 from collections.abc import Iterable
 from itertools import islice
+from pathlib import Path
 
 
 class InputError(ValueError):
     """The input cannot be evaluated. The message says what was expected, what came and the remedy."""
+
+
+def warn_user(message: str) -> None:
+    """Warn, from the line of the user's own code that called evalkit."""
+    warnings.warn(message, stacklevel=2, skip_file_prefixes=(str(Path(__file__).parent),))
 
 
 def listing(items: Iterable[object], total: int | None = None, most: int = 5) -> str:

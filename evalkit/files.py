@@ -1,5 +1,6 @@
 """Write a file so that readers see all of it or none of it."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -23,6 +24,11 @@ def sync(path: Path) -> None:
     """Wait for the disk. A full one may show only now, and a power cut must not leave an empty file."""
     with path.open("r+b") as written:
         os.fsync(written.fileno())
+
+
+def digest(content: bytes) -> str:
+    """By this evalkit knows a file that it wrote from one that someone has edited."""
+    return hashlib.sha256(content).hexdigest()
 
 
 def write_atomic(path: Path, content: bytes) -> None:

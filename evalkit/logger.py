@@ -12,9 +12,11 @@ import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from evalkit import charts
 from evalkit.errors import InputError
@@ -24,12 +26,7 @@ from evalkit.metrics.batches import Rules, Shortcut, read_batch
 from evalkit.metrics.classes import Classes, Label
 from evalkit.metrics.counts import Cells, Tally
 from evalkit.metrics.reading import Reading
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
-
-    from evalkit.metrics.device import DeviceTally
+lazy from evalkit.metrics.device import DeviceTally, hold
 
 _STATE_VERSION = 1
 
@@ -130,8 +127,6 @@ class MetricLogger:
             self._tally.add_rows(batch.target, batch.predicted, batch.weight)
 
     def _log_on_device(self, predicted: Any, target: Any, weight: Any) -> bool:
-        from evalkit.metrics.device import DeviceTally, hold
-
         held = hold(predicted, target, weight, self._classes, self._rules)
         if held is None:
             return False
@@ -178,7 +173,9 @@ class MetricLogger:
     def cells(self) -> list[Cell]:
         """The matrix's non-zero (true, predicted, count), row by row, for any number of classes."""
         cells = self._read().cells
-        return list(map(Cell, cells.true.tolist(), cells.predicted.tolist(), cells.count.tolist()))
+        return list(
+            map(Cell, cells.true.tolist(), cells.predicted.tolist(), cells.count.tolist(), strict=True)
+        )
 
     @property
     def support(self) -> np.ndarray:
@@ -248,10 +245,8 @@ class MetricLogger:
                 figures.update(zip((f"{name}/{key}" for key in reading.keys), values.tolist(), strict=True))
         return {prefix + name: value for name, value in figures.items() if not math.isnan(value)}
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """One row a class, indexed by label: support, and each rate with its `_low` and `_high`."""
-        import pandas as pd
-
         reading = self._read()
         columns = {"support": reading.cells.margins[1]}
         for name, arrays in reading.per_class.items():
@@ -260,12 +255,12 @@ class MetricLogger:
 
     def plot(
         self,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         normalize: str | None = None,
         truth_axis: str = "y",
         classes: Sequence[Label] | None = None,
-    ) -> "Axes":
+    ) -> Axes:
         """Draw the matrix with Matplotlib. `normalize` is "true" or "predicted"; `truth_axis` is "y" or "x".
 
         Shows `classes`, or else up to 30 of the most confused. The rest make an "other" row and column.
@@ -291,7 +286,7 @@ class MetricLogger:
     def _repr_html_(self) -> str:
         return self._read().html()
 
-    def __add__(self, other: "MetricLogger") -> "MetricLogger":
+    def __add__(self, other: MetricLogger) -> MetricLogger:
         """A new logger with the rows of both, matched by label, and the settings of the first."""
         if not isinstance(other, MetricLogger):
             return NotImplemented
@@ -301,13 +296,13 @@ class MetricLogger:
         classes, cells = self._classes.joined(self._cells(), other._classes, other._cells())
         return self._like(classes, cells, self._declared or other._declared)
 
-    def __radd__(self, other: int) -> "MetricLogger":
+    def __radd__(self, other: int) -> MetricLogger:
         """Lets ``sum(loggers)`` start from 0."""
         if other != 0:
             return NotImplemented
         return self._like(self._classes.copy(), self._cells(), self._declared)
 
-    def _like(self, classes: Classes, cells: Cells, declared: bool) -> "MetricLogger":
+    def _like(self, classes: Classes, cells: Cells, declared: bool) -> MetricLogger:
         logger = MetricLogger(**asdict(self._rules))
         logger._declared = declared
         logger._start(classes, cells)
@@ -338,7 +333,7 @@ class MetricLogger:
     __getstate__ = state_dict
     __setstate__ = load_state_dict
 
-    def sync(self, group: Any = None) -> "MetricLogger":
+    def sync(self, group: Any = None) -> MetricLogger:
         """A new logger with the counts of all ranks of `torch.distributed`; this one is unchanged.
 
         Every rank must call it. Without a process group it gives a copy.

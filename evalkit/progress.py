@@ -7,9 +7,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
-
-T = TypeVar("T")
 
 PATIENCE = 1.0  # seconds before anything shows
 WIDTH = 24
@@ -47,7 +44,7 @@ def stage(description: str, total: int = 0) -> Iterator[Stage]:
         _stages.remove(current)
 
 
-def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int) -> Iterator[T]:
     """Yield `total` items, as a stage with a bar."""
     with stage(description, total) as current:
         for item in items:

@@ -193,7 +193,10 @@ def test_the_same_input_gives_the_same_bytes_and_no_trace_of_the_machine(tmp_pat
     [
         ("from evalkit import MetricLogger", "pandas pyarrow torch matplotlib scipy"),
         ("import evalkit.cli", "numpy pandas pyarrow torch"),
-        ("import evalkit; evalkit.evaluate('week.csv').files()", "torch matplotlib scipy.stats sklearn"),
+        (
+            "import evalkit; evalkit.evaluate('week.csv').files()",
+            "torch pandas matplotlib scipy.stats sklearn",
+        ),
     ],
 )
 def test_heavy_libraries_stay_unloaded(table, code, unwanted):

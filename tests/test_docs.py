@@ -21,7 +21,11 @@ def test_examples_run(page, tmp_path):
         pytest.importorskip("torch")
     (tmp_path / "example.py").write_text(EXAMPLES[page], "utf-8")
     done = subprocess.run(
-        [sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True, check=False
+        [sys.executable, "-W", "error", "example.py"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=False,
     )
     assert done.returncode == 0, done.stderr
 

@@ -64,6 +64,7 @@ def test_the_demo_runs_beside_a_users_own_modules(evalkit, tmp_path):
         (tmp_path / name).write_text("raise SystemExit('imported by mistake')")
     done = evalkit("demo", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
+    assert "Warning" not in done.stderr
     assert len(list(tmp_path.glob("runs/*/report/report.html"))) == 1
 
 

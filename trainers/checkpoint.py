@@ -46,7 +46,7 @@ class Checkpoint:
             np.savez(file, **flat)
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
+    def load(cls, path: Path) -> Checkpoint:
         with reading(path), path.open("rb") as file, np.load(file, allow_pickle=False) as flat:
             about = json.loads(flat["about"].item())
             arrays: dict[str, Arrays] = {}

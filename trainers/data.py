@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+lazy from sklearn.model_selection import train_test_split
 
 SPLIT_SEED = 42
 
@@ -52,11 +53,11 @@ class Split:
     def __len__(self) -> int:
         return len(self.target)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Split":
+    def __getitem__(self, rows: np.ndarray | slice) -> Split:
         metadata = {name: column[rows] for name, column in self.metadata.items()}
         return Split(self.images[rows], self.target[rows], self.ids[rows], metadata)
 
-    def subset(self, limit: int) -> "Split":
+    def subset(self, limit: int) -> Split:
         return self[sample_rows(len(self), limit)] if limit else self
 
 
@@ -72,7 +73,7 @@ class Data:
     test: Split
     probes: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def subset(self, limit: int) -> "Data":
+    def subset(self, limit: int) -> Data:
         """At most `limit` rows a split, under a name that says so. Zero keeps everything."""
         if not limit:
             return self
@@ -114,8 +115,6 @@ def sample_rows(rows: int, most: int) -> np.ndarray:
 
 def hold_out(split: Split, size: int | float) -> tuple[Split, Split]:
     """Part `split` into the rest and `size` rows (a count or a share), keeping the class balance."""
-    from sklearn.model_selection import train_test_split
-
     rows = np.arange(len(split))
     rest, held = train_test_split(rows, test_size=size, stratify=split.target, random_state=SPLIT_SEED)
     return split[rest], split[np.sort(held)]

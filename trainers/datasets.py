@@ -6,6 +6,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
+lazy import torchvision
+lazy from sklearn.datasets import load_digits
 
 from evalkit import InputError
 
@@ -14,8 +16,6 @@ from .settings import Settings
 
 
 def digits(folder: Path | None, settings: Settings) -> Data:
-    from sklearn.datasets import load_digits
-
     if folder is not None:
         raise InputError("--data does not apply to digits, which comes with scikit-learn. Leave it out.")
     bunch = load_digits()
@@ -89,8 +89,6 @@ def cache_folder() -> Path:
 
 def _fetch(name: str, folder: Path | None) -> tuple[list[str], Split, Split]:
     """The classes, training rows and test rows of a torchvision data set, downloaded if need be."""
-    import torchvision
-
     source, folder = getattr(torchvision.datasets, name), folder or cache_folder()
     try:
         with redirect_stdout(sys.stderr):

@@ -5,9 +5,11 @@ import io
 import logging
 import socket
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PIL import Image
+lazy from flask import Flask, render_template, request
+lazy from werkzeug.serving import make_server
 
 from evalkit import InputError
 
@@ -16,9 +18,6 @@ from .learner import require
 from .pictures import open_picture, prepare
 from .predict import Model
 
-if TYPE_CHECKING:
-    from flask import Flask
-
 HOST = "127.0.0.1"
 MOST_MEGABYTES = 32
 
@@ -26,8 +25,6 @@ MOST_MEGABYTES = 32
 def serve(run: Path, port: int = 0) -> None:
     """Print the page's address, and serve it until Ctrl-C. Port 0 takes a free one."""
     require("flask", purpose="The drawing page")
-    from werkzeug.serving import make_server
-
     app = create_app(Path(run))
     if not 0 <= port <= 65535:
         raise InputError(f"--port must be from 0 to 65535, but is {port}.")
@@ -44,10 +41,8 @@ def serve(run: Path, port: int = 0) -> None:
         server.serve_forever()
 
 
-def create_app(run: Path) -> "Flask":
+def create_app(run: Path) -> Flask:
     """The page at /, and POST /predict, which answers a picture's bytes with the model's guesses."""
-    from flask import Flask, render_template, request
-
     model = Model(run)
     preprocessing = model.blueprint.preprocessing
     app = Flask(__name__, template_folder=Path(__file__).parent, static_folder=None)

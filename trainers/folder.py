@@ -35,7 +35,7 @@ HELD_OUT = 0.15
 MOST_BYTES = 4 * 2**30
 LAYOUT = "Lay the pictures out as DIR/CLASS/picture.jpg, or as DIR/train/CLASS/ beside val/ and test/."
 
-Files = list[tuple[Path, str]]  # each picture with its class
+type Files = list[tuple[Path, str]]  # each picture with its class
 
 
 def read_folder(root: Path | None, settings: Settings) -> Data:

@@ -10,8 +10,10 @@ from evalkit import InputError
 
 from .data import Preprocessing, Split
 from .settings import Settings
+lazy from .numpy_learner import NumpyLearner
+lazy from .torch_learner import TorchLearner
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,8 @@ class Learner(Protocol):
 def build(blueprint: Blueprint, device: str | None = None, *, pretrained: bool = False) -> Learner:
     """A newly initialised model. Only `pretrained` lets it download its recipe's starting weights."""
     if blueprint.settings.model == "numpy":
-        from .numpy_learner import NumpyLearner
-
         return NumpyLearner(blueprint)
     require("torch", "torchvision", "timm", purpose=f"The {blueprint.recipe} model")
-    from .torch_learner import TorchLearner
-
     return TorchLearner(blueprint, device, pretrained)
 
 

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+lazy import timm
 
 from evalkit import InputError
 
@@ -104,8 +105,6 @@ def _resnet9() -> nn.Module:
 
 
 def _from_timm(name: str, channels: int, pretrained: bool) -> nn.Module:
-    import timm
-
     try:
         return timm.create_model(name, pretrained=pretrained, in_chans=channels, num_classes=0)
     except (OSError, RuntimeError) as error:

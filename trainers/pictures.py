@@ -5,6 +5,7 @@ from typing import IO
 
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
+lazy from scipy.ndimage import label
 
 from evalkit import InputError
 from evalkit.pictures import eight_bit
@@ -107,8 +108,6 @@ def _scale(shape: Image.Image, preprocessing: Preprocessing) -> Image.Image:
 
 def _is_strokes(shape: Image.Image) -> bool:
     """Whether the ink is in a few pieces. Scattered specks, if widened, would pass for handwriting."""
-    from scipy.ndimage import label
-
     pieces, _ = label(np.asarray(shape) > 0, structure=np.ones((3, 3)))
     sizes = np.bincount(pieces.ravel(), minlength=2)[1:]
     return bool(sizes.max() >= sizes.sum() / 3)

@@ -18,7 +18,7 @@ from .loop import batches
 from .recipes import RECIPES
 from .settings import DESCRIPTIONS
 
-Predict = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None]]
+type Predict = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None]]
 
 # Each part is logged and flushed at once. Left to the writer's clock, a run's files would differ each time.
 PART_PIXELS = 2**24

@@ -16,6 +16,9 @@ from .loop import best_epoch, fit, note
 from .recipes import find_recipe
 from .record import record
 from .settings import Settings, flag
+lazy from .export import export
+lazy from .svm import MOST_ROWS, Baseline
+lazy from .torch_learner import pick_device
 
 RUNS = Path("runs")
 
@@ -89,8 +92,6 @@ def _train_network(state: Checkpoint, data: Data, folder: Path, device: str | No
         record(folder, blueprint, data, learner.predict, state.history, facts)
         Checkpoint(blueprint, {"weights": learner.weights()}).save(folder / BEST)
         if blueprint.settings.model != "numpy":
-            from .export import export
-
             export(blueprint, learner.weights(), data.val.images, folder / EXPORT)
     except KeyboardInterrupt:
         note(f"Stopped. To carry on, repeat the command with: -o {folder} --resume")
@@ -100,8 +101,6 @@ def _train_network(state: Checkpoint, data: Data, folder: Path, device: str | No
 
 
 def _train_baseline(blueprint: Blueprint, data: Data, folder: Path | None) -> Path:
-    from .svm import MOST_ROWS, Baseline
-
     data = replace(data, train=data.train.subset(MOST_ROWS))
     baseline = Baseline(data)
     folder = folder or _fresh_folder(blueprint.recipe)
@@ -116,8 +115,6 @@ def _check_machine(name: str, settings: Settings, device: str | None) -> None:
     if name != "digits":
         require("torch", "torchvision", "timm", purpose=f"Training {name}")
     if settings.model not in ("numpy", "svm"):
-        from .torch_learner import pick_device
-
         pick_device(device)
         if settings.batch_size < 2:
             raise InputError("--batch-size must be at least 2 for a torch model: batch norm needs two rows.")

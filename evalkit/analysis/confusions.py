@@ -20,7 +20,7 @@ def class_results(
 ) -> tuple[ClassResult, ...]:
     """Each class's rates, with any `extra` metrics that the scores gave."""
     columns = {
-        name: list(map(Estimate, *(part.tolist() for part in parts)))
+        name: list(map(Estimate, *(part.tolist() for part in parts), strict=True))
         for name, parts in rates.per_class(cells).items()
     }
     worst = rates.confused(cells, None)
@@ -41,7 +41,9 @@ def class_results(
 
 
 def confused_pairs(cells: Cells, n: int = PAIRS, directed: bool = True) -> tuple[Pair, ...]:
-    return tuple(map(Pair, *(part.tolist() for part in rates.confused(cells, n, directed=directed))))
+    return tuple(
+        map(Pair, *(part.tolist() for part in rates.confused(cells, n, directed=directed)), strict=True)
+    )
 
 
 def confused_groups(cells: Cells) -> tuple[Group, ...]:

@@ -17,7 +17,7 @@ from evalkit.errors import InputError, listing
 from evalkit.metrics.intervals import Estimate
 from evalkit.runs.run import Run
 
-Bound = Literal["min", "max"]
+type Bound = Literal["min", "max"]
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def check_run(
 def _limit(name: str, given: Any) -> float:
     try:
         limit = float(given)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         limit = math.nan
     if not math.isfinite(limit):
         raise InputError(f"The limit on {name} must be a number, such as 0.9 for 90%, but it is {given!r}.")

@@ -122,7 +122,7 @@ def _explorer(run: Run, scores: Matrix, keys: Keys) -> tuple[Curve, float]:
         in_use = 0.5
     finite = score[np.isfinite(score)]
     grid = np.linspace(finite.min(), finite.max(), 101) if keys.kind == "ranking" else np.arange(101) / 100
-    thresholds = np.unique(grid if math.isnan(in_use) else np.append(grid, in_use))[::-1]
+    thresholds = np.unique(grid if math.isnan(in_use) else np.concatenate([grid, [in_use]]))[::-1]
     is_positive = run.rows.target == positive
     sides = np.sort(score[is_positive]), np.sort(score[~is_positive])
     true, false = (len(side) - side.searchsorted(thresholds.astype(score.dtype), "right") for side in sides)

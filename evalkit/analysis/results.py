@@ -4,8 +4,6 @@ Classes are positions in `Results.classes`. A "row" is a position in the reporte
 that a section offers as an example is a key of `Results.gallery.examples`. NaN means undefined.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-if TYPE_CHECKING:
+from evalkit.metrics.counts import Cells
+from evalkit.metrics.intervals import Estimate
+
+if TYPE_CHECKING:  # these import this module, and a dataclass would evaluate a lazy import
     from evalkit.analysis.leaks import Leaks
     from evalkit.analysis.slices import Breakdown, Slices
     from evalkit.analysis.suspects import Suspects
-    from evalkit.metrics.counts import Cells
-    from evalkit.metrics.intervals import Estimate
 
 
 @dataclass(frozen=True)
@@ -183,16 +182,16 @@ class Example:
     top: tuple[tuple[int, float], ...] = ()  # up to five (class, probability or ranking score)
     file: str | None = None
     text: str | None = None
-    metadata: Mapping[str, str] = field(default_factory=dict)  # analysed columns only
+    metadata: Mapping[str, str] = frozendict()  # analysed columns only
     picture: str | None = None  # a data URI; in a gallery with pictures, None means that it is unreadable
 
 
 @dataclass(frozen=True)
 class Gallery:
-    examples: Mapping[int, Example] = field(default_factory=dict)  # by row
+    examples: Mapping[int, Example] = frozendict()  # by row
     mistakes: tuple[int, ...] = ()  # rows, worst first, spread across cells when not all fit
     total: int = 0  # mistakes in the split; for regression, rows
-    correct: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # a few rows a class
+    correct: Mapping[int, tuple[int, ...]] = frozendict()  # a few rows a class
     pictures: bool = False
     text: bool = False
     unreadable: int = 0  # of the pictures wanted here
@@ -239,8 +238,8 @@ class Results:
     skipped: tuple[Skipped, ...] = ()
     score_kind: str | None = None
     input: str | None = None  # such as "32 × 32 colour pictures"
-    about: Mapping[str, Any] = field(default_factory=dict)  # run.json, with absolute paths cut to names
-    card: Mapping[str, Any] = field(default_factory=dict)  # card.yaml
+    about: Mapping[str, Any] = frozendict()  # run.json, with absolute paths cut to names
+    card: Mapping[str, Any] = frozendict()  # card.yaml
 
     classes: tuple[str, ...] = ()
     cells: Cells | None = None

@@ -65,7 +65,7 @@ def _from_tensor(tensor: Any) -> np.ndarray:
         tensor = tensor.cpu().float()
     try:
         return tensor.numpy()
-    except (TypeError, RuntimeError):  # on a device, sparse, or float8
+    except TypeError, RuntimeError:  # on a device, sparse, or float8
         tensor = tensor.cpu().to_dense()
     return (tensor.float() if str(tensor.dtype).startswith("torch.float8") else tensor).numpy(force=True)
 

@@ -30,7 +30,7 @@ class Rules:
     ignore_index: Label | None = None
 
     @classmethod
-    def checked(cls, one_hot: Any, threshold: Any, ignore_index: Any) -> "Rules":
+    def checked(cls, one_hot: Any, threshold: Any, ignore_index: Any) -> Rules:
         """Rules of plain Python values, from whatever a user passed."""
         if one_hot not in (None, True, False):
             raise InputError(f"one_hot must be True, False or None, got {one_hot!r}.")
@@ -130,7 +130,7 @@ class Shortcut:
                 keep = target != self._ignored
                 target, best = target[keep], best[keep]
             return np.ravel_multi_index((target, best), (self._k, self._k))
-        except (TypeError, ValueError):  # not integers, or out of range
+        except TypeError, ValueError:  # not integers, or out of range
             return None
 
 

@@ -18,7 +18,7 @@ class Reliability:
     correct: np.ndarray
 
     @classmethod
-    def of(cls, confidence: np.ndarray, correct: np.ndarray, bins: int) -> "Reliability":
+    def of(cls, confidence: np.ndarray, correct: np.ndarray, bins: int) -> Reliability:
         # Edges are rounded as the input was, so that a float32 0.6 lies on the edge 0.6 and not past it.
         index = (np.arange(1, bins) / bins).astype(confidence.dtype).searchsorted(confidence)
         return cls(*(np.bincount(index, weights, bins) for weights in (None, confidence, correct)))

@@ -12,7 +12,7 @@ from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.labels import Text, as_labels
 
-Label = int | str
+type Label = int | str
 LIMIT = 1_000_000  # undeclared integer labels stay below this, since each implies all the classes under it
 _MOST = 100_000_000
 _REPEATED = -1
@@ -37,7 +37,7 @@ class Classes:
                 self._index[label] = _REPEATED if label in self._index else position
 
     @classmethod
-    def restored(cls, labels: int | list[Label], fixed: bool) -> "Classes":
+    def restored(cls, labels: int | list[Label], fixed: bool) -> Classes:
         """The classes that gave this `state`."""
         classes = cls()
         classes.fixed = fixed
@@ -48,7 +48,7 @@ class Classes:
         """Plain values for `restored`."""
         return {"labels": len(self) if self.counted else list(self.labels), "fixed": self.fixed}
 
-    def copy(self) -> "Classes":
+    def copy(self) -> Classes:
         return Classes.restored(**self.state())
 
     def __len__(self) -> int:
@@ -76,7 +76,7 @@ class Classes:
         position = self._index.get(label, _REPEATED) if label is not None else _REPEATED
         return None if position == _REPEATED else position
 
-    def for_columns(self, width: int) -> "Classes":
+    def for_columns(self, width: int) -> Classes:
         """These classes once scores or one-hot rows for `width` classes have come, which fixes them."""
         if self.fixed and width != len(self):
             raise InputError(
@@ -176,7 +176,7 @@ class Classes:
             return None
         return np.array(sorted(cells.used.tolist(), key=self.labels.__getitem__), np.intp)
 
-    def joined(self, cells: Cells, other: "Classes", other_cells: Cells) -> tuple["Classes", Cells]:
+    def joined(self, cells: Cells, other: Classes, other_cells: Cells) -> tuple[Classes, Cells]:
         """The classes and counts of both, matched by label. Fixed classes lead, and new labels follow."""
         if other._standing > self._standing:
             return other.joined(other_cells, self, cells)
@@ -192,7 +192,7 @@ class Classes:
     def _standing(self) -> tuple[bool, ...]:
         return self.fixed, self.named, bool(self.labels)
 
-    def _adopt(self, labels: list[Label], other: "Classes") -> list[int]:
+    def _adopt(self, labels: list[Label], other: Classes) -> list[int]:
         if self.named != other.named:
             if not (other.counted and self.by_position and len(other) <= len(self)):
                 raise InputError(f"Cannot match the classes {self._listing()} with {other._listing()}.")

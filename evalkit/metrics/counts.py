@@ -29,9 +29,7 @@ class Cells:
     squares: np.ndarray | None = None
 
     @classmethod
-    def of(
-        cls, target: np.ndarray, predicted: np.ndarray, k: int, weight: np.ndarray | None = None
-    ) -> "Cells":
+    def of(cls, target: np.ndarray, predicted: np.ndarray, k: int, weight: np.ndarray | None = None) -> Cells:
         """Count (N,) integer positions, which must lie in ``range(k)``. Weights must be positive."""
         if weight is not None:
             return cls.summed(k, target, predicted, weight, weight**2)
@@ -43,7 +41,7 @@ class Cells:
         return cls._of_table(reduce(iadd, tables), k)
 
     @classmethod
-    def of_keys(cls, keys: np.ndarray, k: int) -> "Cells":
+    def of_keys(cls, keys: np.ndarray, k: int) -> Cells:
         """Count rows given as ``true * k + predicted``. May sort `keys` in place."""
         if k * k < len(keys):
             return cls._of_table(np.bincount(keys), k)
@@ -52,19 +50,19 @@ class Cells:
         return cls.at(keys[starts], k, np.diff(starts, append=len(keys)))
 
     @classmethod
-    def _of_table(cls, table: np.ndarray, k: int) -> "Cells":
+    def _of_table(cls, table: np.ndarray, k: int) -> Cells:
         keys = np.flatnonzero(table > 0)
         return cls.at(keys, k, table[keys])
 
     @classmethod
-    def at(cls, keys: np.ndarray, k: int, count: np.ndarray, squares: np.ndarray | None = None) -> "Cells":
+    def at(cls, keys: np.ndarray, k: int, count: np.ndarray, squares: np.ndarray | None = None) -> Cells:
         """The cells at distinct, sorted ``true * k + predicted``."""
         keys = keys.astype(np.int64, copy=False)
         true = keys // max(k, 1)  # several times faster than divmod
         return cls(k, true, keys - true * k, count, squares)
 
     @classmethod
-    def empty(cls, k: int = 0) -> "Cells":
+    def empty(cls, k: int = 0) -> Cells:
         """No rows yet."""
         return cls(k, *np.zeros((3, 0), np.int64))
 
@@ -76,7 +74,7 @@ class Cells:
         predicted: np.ndarray,
         count: np.ndarray,
         squares: np.ndarray | None = None,
-    ) -> "Cells":
+    ) -> Cells:
         """Put cells in order, adding up those that repeat."""
         keys = _keys(true, predicted, k, np.int64)
         order = np.argsort(keys, kind="stable")
@@ -86,7 +84,7 @@ class Cells:
         return cls.at(keys[order[starts]], k, count, squares)
 
     @classmethod
-    def total(cls, parts: Sequence["Cells"], k: int) -> "Cells":
+    def total(cls, parts: Sequence[Cells], k: int) -> Cells:
         """The counts of `parts`, added by position."""
         parts = [part for part in parts if len(part.count)]
         if len(parts) < 2:
@@ -103,7 +101,7 @@ class Cells:
     @classmethod
     def restored(
         cls, k: int, true: list[int], predicted: list[int], count: list, squares: list | None
-    ) -> "Cells":
+    ) -> Cells:
         """The cells that gave this `state`. Raises ValueError if no cells could have."""
         positions = np.array([true, predicted], np.int64)
         sums = np.array([count], np.int64) if squares is None else np.array([count, squares], float)
@@ -119,11 +117,11 @@ class Cells:
         arrays = {name: getattr(self, name) for name in ("true", "predicted", "count", "squares")}
         return {name: None if array is None else array.tolist() for name, array in arrays.items()}
 
-    def __add__(self, other: "Cells") -> "Cells":
+    def __add__(self, other: Cells) -> Cells:
         """The counts of both, by position."""
         return Cells.total([self, other], max(self.k, other.k))
 
-    def moved(self, positions: np.ndarray, k: int) -> "Cells":
+    def moved(self, positions: np.ndarray, k: int) -> Cells:
         """The same counts among `k` classes, with class `i` at ``positions[i]``."""
         return Cells.summed(k, positions[self.true], positions[self.predicted], self.count, self.squares)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.special import stdtrit
 
 Z = 1.959963984540054  # the normal distribution's 97.5% point
 
@@ -47,6 +48,4 @@ def student(freedom: int) -> float:
     """The 97.5% point of Student's t."""
     if freedom > 200:  # one term of the expansion is right to four digits, and saves loading SciPy
         return Z + (Z**3 + Z) / (4 * freedom)
-    from scipy.special import stdtrit
-
     return float(stdtrit(freedom, 0.975))

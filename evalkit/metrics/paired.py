@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.special import betainc, stdtr
 
 from evalkit.metrics.intervals import Estimate, Z, student
 from evalkit.metrics.rates import averages
@@ -22,8 +23,6 @@ def mid_p(fixed: ArrayLike, broken: ArrayLike) -> np.ndarray:
 
     Elementwise. 1 where the counts are equal, both 0 included.
     """
-    from scipy.special import betainc
-
     few, many = np.minimum(fixed, broken), np.maximum(fixed, broken)
     at_most = betainc(np.maximum(many, 1), few + 1, 0.5)  # P(X <= few) for X ~ Binomial(few + many, 1/2)
     below = betainc(many + 1, np.maximum(few, 1), 0.5) * (few > 0)
@@ -68,8 +67,6 @@ def _tango_low(fixed: np.ndarray, broken: np.ndarray, n: np.ndarray) -> np.ndarr
 
 def mean_p(differences: np.ndarray) -> float:
     """The two-sided paired t-test of (N,) per-row differences. Without any spread, their signs decide."""
-    from scipy.special import stdtr
-
     n = len(differences)
     if not np.ptp(differences):
         return min(2.0 ** (1 - np.count_nonzero(differences)), 1.0)

@@ -24,7 +24,7 @@ class Upsets:
     caused: list[np.ndarray]  # by each row as a negative, as a share of each class's pairs, summed
     suffered: np.ndarray  # by each of the `Positives`, in pairs
 
-    def __add__(self, other: "Upsets") -> "Upsets":
+    def __add__(self, other: Upsets) -> Upsets:
         return Upsets(self.caused + other.caused, self.suffered + other.suffered)
 
     def costs(self, key: np.ndarray, target: np.ndarray) -> np.ndarray:

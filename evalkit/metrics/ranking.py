@@ -27,7 +27,7 @@ class Positives:
     bounds: np.ndarray
 
     @classmethod
-    def of(cls, keys: np.ndarray, target: np.ndarray, k: int) -> "Positives":
+    def of(cls, keys: np.ndarray, target: np.ndarray, k: int) -> Positives:
         # The narrowest integers get NumPy's radix sort.
         keys = keys[np.argsort(target.astype(np.min_scalar_type(k)), kind="stable")]
         bounds = np.concatenate([[0], np.bincount(target, minlength=k).cumsum()])
@@ -112,7 +112,7 @@ class OneVsRest:
         hits = len(self.keys) - first
 
         def corners(before: np.ndarray, at: np.ndarray, last: float) -> np.ndarray:
-            return np.append(np.stack([before, at], axis=1).ravel(), last)
+            return np.concatenate([np.stack([before, at], axis=1).ravel(), [last]])
 
         keys = corners(np.nextafter(self.keys[first], np.inf), self.keys[first], -np.inf)
         true = corners(hits - sizes, hits, len(self.keys))

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from evalkit.errors import InputError
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.intervals import Estimate, wilson
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 _BLOCK = 1 << 14  # cells left out at a time, which bounds the jackknife's memory
 
 
@@ -28,7 +27,7 @@ class Confused(NamedTuple):
     rate: np.ndarray
 
 
-def ratio(top: np.ndarray, bottom: np.ndarray, undefined: float = np.nan) -> np.ndarray:
+def ratio(top: np.ndarray | float, bottom: np.ndarray | float, undefined: float = np.nan) -> np.ndarray:
     """`top / bottom`, and `undefined` where `bottom` is 0."""
     out = np.full(np.broadcast(top, bottom).shape, undefined)
     return np.divide(top, bottom, out=out, where=bottom != 0)
@@ -137,12 +136,12 @@ def _macro_size(rows: np.ndarray, squares: np.ndarray) -> float:
     return float(ratio(found.sum() ** 2.0, ratio(squares, np.square(rows, dtype=float), 0.0).sum()))
 
 
-def _trials(share: ArrayLike, variance: ArrayLike, most: ArrayLike) -> np.ndarray:
+def _trials(share: np.ndarray | float, variance: np.ndarray | float, most: np.ndarray | float) -> np.ndarray:
     """As many trials as would give a proportion this variance, but no more than `most`."""
-    spread = np.multiply(share, np.subtract(1, share))
+    spread = share * (1 - share)
     # The margin keeps a plain proportion, whose variance gives exactly `most`, clear of rounding.
-    fewer = (spread > 0) & (spread < np.multiply(most, variance) * (1 - 1e-6))
-    return np.where(fewer, ratio(spread, np.asarray(variance)), most)
+    fewer = (spread > 0) & (spread < most * variance * (1 - 1e-6))
+    return np.where(fewer, ratio(spread, variance), most)
 
 
 def _clear_bias(bias: float, variance: float, classes: Any) -> float:

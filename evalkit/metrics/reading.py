@@ -32,7 +32,7 @@ class Reading:
     ignored: int | None = None
 
     @classmethod
-    def of(cls, classes: Classes, cells: Cells, ignore_index: Label | None) -> "Reading":
+    def of(cls, classes: Classes, cells: Cells, ignore_index: Label | None) -> Reading:
         """Counts by position among `classes`, with learnt labels put in order."""
         order = classes.in_order(cells)
         if order is None:

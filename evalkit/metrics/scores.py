@@ -127,7 +127,7 @@ class RowScores:
     brier: np.ndarray | None = None
 
     @classmethod
-    def join(cls, parts: list["RowScores"]) -> "RowScores":
+    def join(cls, parts: list[RowScores]) -> RowScores:
         columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
         return cls(*(None if column[0] is None else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
 

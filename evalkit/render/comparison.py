@@ -12,14 +12,13 @@ from evalkit.metrics.intervals import Estimate
 from evalkit.metrics.table import printable, table
 from evalkit.render.data import FORMAT_VERSION, plain
 from evalkit.render.words import figure, term, title
+lazy from evalkit.render.comparison_page import render
 
 MARKED = 10  # classes named in the terminal
 
 
 def render_comparison(results: ComparisonResults, templates: Path | None = None) -> str:
     """The page. A file in the `templates` folder takes the place of the built-in one of its name."""
-    from evalkit.render.comparison_page import render  # so that --json and check load no page code
-
     return render(results, templates)
 
 

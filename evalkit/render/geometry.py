@@ -143,7 +143,7 @@ def _series(line: Line, css: str, x: Scale, y: Scale) -> Series:
             rows = np.array(line.rows)[kept]
             radius, joined = np.round(1.6 + 3.4 * (rows / rows.max()) ** 0.3, 1), rows >= _STEADY
         dots = tuple(zip(across.tolist(), up.tolist(), radius.tolist(), notes, strict=True))
-        whiskers = "".join(map("M{:g} {:g}V{:g}".format, at, low, high))
+        whiskers = "".join(map("M{:g} {:g}V{:g}".format, at, low, high, strict=True))
         return Series(line.label, css, _path(across[joined], up[joined]), "", whiskers, dots)
     band = _path(np.concatenate([at, at[::-1]]), np.concatenate([low, high[::-1]]))
     return Series(line.label, css, _path(across, up), band, "", ())
@@ -151,4 +151,8 @@ def _series(line: Line, css: str, x: Scale, y: Scale) -> Series:
 
 def _path(x: np.ndarray, y: np.ndarray) -> str:
     moved = (np.diff(x, prepend=-1) != 0) | (np.diff(y, prepend=-1) != 0)
-    return "M" + "L".join(map("{:g} {:g}".format, x[moved].tolist(), y[moved].tolist())) if len(x) else ""
+    return (
+        "M" + "L".join(map("{:g} {:g}".format, x[moved].tolist(), y[moved].tolist(), strict=True))
+        if len(x)
+        else ""
+    )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
+lazy from markdown_it import MarkdownIt
 
 from evalkit.metrics.intervals import Estimate
 from evalkit.render.overrides import rendering
@@ -74,8 +75,6 @@ def render_markdown(template: str, templates: Path | None, **context: Any) -> st
 
 def to_html(markdown: str) -> Markup:
     """A fragment for a page: headings start at h3, and there are no ids, styles, links or pictures."""
-    from markdown_it import MarkdownIt
-
     parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
     tokens = parser.parse(markdown)
     for token in tokens:

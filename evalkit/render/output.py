@@ -5,7 +5,6 @@ digest is in the ledger may be replaced; any other was written or edited by some
 ledger only grows, and does so before each write, so a kill or a second report at once cannot confuse it.
 """
 
-import hashlib
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from evalkit.errors import InputError
-from evalkit.files import atomic, sync, write_atomic
+from evalkit.files import atomic, digest, sync, write_atomic
 
 LEDGER = ".evalkit-written"
 
@@ -44,9 +43,9 @@ def save_files(folder: Path, files: Mapping[str, str]) -> Saved:
                 scratch.write_bytes(content)
                 sync(scratch)
             known = _ledger(folder)
-            fresh = [digest for digest in map(_digest, contents.values()) if digest not in known]
-            with (folder / LEDGER).open("ab") as ledger:
-                ledger.write(b"".join(b"\n" + digest for digest in fresh))
+            fresh = [written for written in map(digest, contents.values()) if written not in known]
+            with (folder / LEDGER).open("a") as ledger:
+                ledger.write("".join(f"\n{written}" for written in fresh))
     except OSError as error:
         reason = "a file has that name" if isinstance(error, FileExistsError) else error.strerror or error
         raise InputError(f"Cannot write to {folder}: {reason}. Choose another folder with -o.") from error
@@ -70,12 +69,8 @@ def _place(path: Path, content: bytes) -> Path:
 def _replaceable(path: Path, content: bytes) -> bool:
     if path.is_symlink() or path.is_dir():
         return False
-    return not path.exists() or _digest(path.read_bytes()) in (_digest(content), *_ledger(path.parent))
+    return not path.exists() or digest(path.read_bytes()) in (digest(content), *_ledger(path.parent))
 
 
-def _ledger(folder: Path) -> list[bytes]:
-    return (folder / LEDGER).read_bytes().split() if (folder / LEDGER).exists() else []
-
-
-def _digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).hexdigest().encode()
+def _ledger(folder: Path) -> list[str]:
+    return (folder / LEDGER).read_text(errors="replace").split() if (folder / LEDGER).exists() else []

@@ -1,16 +1,13 @@
 """Results as plain text."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from evalkit.analysis.phrases import number, percent
 from evalkit.analysis.results import Results
 from evalkit.errors import counted, listing
 from evalkit.metrics.table import printable, table
 from evalkit.render.words import figure, headline, interval, title
-
-if TYPE_CHECKING:
-    from evalkit.analysis.comparison import ComparisonResults
+lazy from evalkit.analysis.comparison import ComparisonResults
 
 CLASSES = 20
 FINDINGS = 5
@@ -85,7 +82,7 @@ def contents_line(results: Results) -> str:
     return _contents(list(results.gallery.examples.values()), results.gallery.columns)
 
 
-def comparison_contents(results: "ComparisonResults") -> str:
+def comparison_contents(results: ComparisonResults) -> str:
     """The same for a comparison's page."""
     rows = {row.id: row for one in results.comparisons for row in (*one.fixed_rows, *one.broken_rows)}
     return _contents(list(rows.values()), ())

@@ -5,13 +5,13 @@ pandas, which costs a small report more than reading does.
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+type Column = pa.Array | pa.ChunkedArray
 
 
 def is_text(kind: pa.DataType) -> bool:

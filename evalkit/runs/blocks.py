@@ -13,13 +13,11 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 from threading import Event
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
 from evalkit.progress import track
-
-T = TypeVar("T")
 
 CELLS = 1 << 20  # values in one piece of work; a few copies of it stay in the processor's cache
 THREADS = min(os.cpu_count() or 1, 4)  # each holds a block, so this also bounds memory
@@ -69,10 +67,10 @@ class Matrix:
     sources: tuple[Source, ...]
     width: int
     executor: Executor | None = None  # None: this machine's threads
-    stored: "Matrix | None" = None  # the same rows on disk, when `sources` are a copy in memory
+    stored: Matrix | None = None  # the same rows on disk, when `sources` are a copy in memory
 
     @classmethod
-    def of(cls, array: np.ndarray) -> "Matrix":
+    def of(cls, array: np.ndarray) -> Matrix:
         step = max(CELLS // max(array.shape[1], 1), 1)
         return cls(
             tuple(ArraySource(array[i : i + step]) for i in range(0, len(array), step)), array.shape[1]
@@ -81,7 +79,7 @@ class Matrix:
     def __len__(self) -> int:
         return sum(map(len, self.sources))
 
-    def on(self, executor: Executor | None) -> "Matrix":
+    def on(self, executor: Executor | None) -> Matrix:
         """The same rows, worked on by `executor`, whose workers read them from disk where they can."""
         return self if executor is None else replace(self.stored or self, executor=executor)
 
@@ -89,7 +87,7 @@ class Matrix:
         """The first few rows, cheaply."""
         return next(piece for source in self.sources for piece in source.pieces() if len(piece))
 
-    def subset(self, rows: np.ndarray) -> "Matrix":
+    def subset(self, rows: np.ndarray) -> Matrix:
         """The rows at these ascending, distinct positions. Nothing is read."""
         kept: list[Source] = []
         start = 0
@@ -108,7 +106,7 @@ class Matrix:
         distinct, order = np.unique(rows, return_inverse=True)
         return np.concatenate(self.subset(distinct).sum(_listed, description="Fetching rows"))[order]
 
-    def sum(
+    def sum[T](
         self,
         function: Callable[..., T],
         *columns: np.ndarray,
@@ -137,7 +135,7 @@ class Matrix:
                 abandoned.set()
 
 
-def _unless(abandoned: Event, function: Callable[..., T], *args: np.ndarray) -> T:
+def _unless[T](abandoned: Event, function: Callable[..., T], *args: np.ndarray) -> T:
     if abandoned.is_set():
         raise CancelledError
     return function(*args)
@@ -180,7 +178,9 @@ def _blocks(sources: Sequence[Source], rows: int) -> Iterator[np.ndarray]:
                 block, filled, left = None, 0, left - size
 
 
-def _work(function: Callable[..., T], sources: Sequence[Source], rows: int, columns: list[np.ndarray]) -> T:
+def _work[T](
+    function: Callable[..., T], sources: Sequence[Source], rows: int, columns: list[np.ndarray]
+) -> T:
     results = (
         function(block, *(column[i * rows : (i + 1) * rows] for column in columns))
         for i, block in enumerate(_blocks(sources, rows))

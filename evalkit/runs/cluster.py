@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from importlib.util import find_spec
+
+lazy from distributed import Client, KilledWorker
 
 from evalkit.errors import InputError
 
@@ -15,10 +18,8 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
     if address is None:
         yield None
         return
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError as error:
-        raise InputError("--scheduler needs Dask. In evalkit's folder, run: pip install '.[dask]'") from error
+    if find_spec("distributed") is None:
+        raise InputError("--scheduler needs Dask. In evalkit's folder, run: pip install '.[dask]'")
     try:
         client = Client(address, timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,7 +1,5 @@
 """Open a run directory: everything in it but the prediction rows themselves."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
@@ -12,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import yaml
 
 from evalkit.errors import InputError, listing
 from evalkit.runs import layout
 from evalkit.runs.layout import Part, Status
 from evalkit.runs.run import Reference
+lazy from evalkit.runs.references import read_reference
 
 
 @dataclass(frozen=True)
@@ -169,8 +169,6 @@ def _read_references(folder: Path, settled: bool) -> tuple[Reference, ...]:
     parts, _ = _last_passes(layout.parts_in(folder), settled)
     if not parts:
         return ()
-    from evalkit.runs.references import read_reference
-
     by_split = groupby(parts, key=lambda part: part.split)
     return tuple(read_reference(split, {part: parts[part] for part in own}) for split, own in by_split)
 
@@ -191,8 +189,6 @@ def _read_about(path: Path) -> dict[str, Any]:
 def read_card(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
-    import yaml
-
     try:
         # This loader builds only text, lists and mappings, so `no` and `007` stay as typed.
         card = yaml.load(layout.read_text(path), yaml.BaseLoader) or {}

@@ -1,7 +1,5 @@
 """The names and records of a run directory, shared by the writer and the reader. See docs/runs.md."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import asdict, dataclass, field, fields
@@ -56,12 +54,12 @@ class Status:
     attempt: int = 1  # counts the times that this rank has opened the run under that `launch`
     owner: str = ""  # a token of the writer, while it is at work
     closed: bool = False
-    history: bool = False  # whether history.csv is this writer's
+    digests: dict[str, str] = field(default_factory=dict)  # of run.json and history.csv, as it wrote them
     pixel_range: list[float] | None = None
     parts: dict[str, int] = field(default_factory=dict)  # bytes by path, once the writer has stopped
 
     def encoded(self) -> bytes:
-        return encode_json(asdict(self))
+        return encode_json(asdict(self) | {"history": HISTORY in self.digests})
 
 
 def status_path(run: Path, rank: int) -> Path:
@@ -82,6 +80,7 @@ def _read_status(path: Path) -> Status:
         and isinstance(status.launch, str)
         and isinstance(status.attempt, int)
         and isinstance(status.parts, dict)
+        and isinstance(status.digests, dict)
     ):
         raise InputError(f"{STATUS}/{path.name} is damaged. Restore it, or delete it to read what is left.")
     return status

@@ -1,25 +1,21 @@
 """A run in memory: what every reader produces and every analysis takes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pyarrow as pa
 
 from evalkit.runs import arrow
+from evalkit.runs.blocks import Matrix
 
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-    import pyarrow as pa
-
-    from evalkit.runs.blocks import Matrix
+if TYPE_CHECKING:  # a dataclass evaluates its annotations, so a lazy import would load Pillow
     from evalkit.runs.images.pictures import Pictures
 
-Task = Literal["classification", "regression"]
-ScoreKind = Literal["probs", "logits", "ranking"]
+type Task = Literal["classification", "regression"]
+type ScoreKind = Literal["probs", "logits", "ranking"]
 
 TRAINING_SPLITS = ("train", "training")
 VALIDATION_SPLITS = ("val", "valid", "validation", "dev")
@@ -38,7 +34,7 @@ class Rows:
     pictures: Pictures | None = None
     text: pa.ChunkedArray | None = None  # the model's input, when it is text
     embeddings: Matrix | None = None
-    metadata: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)  # numbers, booleans or strings
+    metadata: Mapping[str, pa.ChunkedArray] = frozendict()  # numbers, booleans or strings
     positions: np.ndarray | None = None  # each row's place in its split, once rows were left out
 
     def __len__(self) -> int:
@@ -99,9 +95,9 @@ class Run:
     score_columns: tuple[str, ...] = ()  # where the scores came from, for messages: one name, or one a class
     positive: int | None = None  # with two classes, the positive one, when it is known
     threshold: float | None = None  # the cut that turned one binary score into `predicted`, in its units
-    about: Mapping[str, Any] = field(default_factory=dict)  # run.json
-    card: Mapping[str, Any] = field(default_factory=dict)  # card.yaml
-    history: Mapping[str, np.ndarray] = field(default_factory=dict)  # float columns, `epoch` among them
+    about: Mapping[str, Any] = frozendict()  # run.json
+    card: Mapping[str, Any] = frozendict()  # card.yaml
+    history: Mapping[str, np.ndarray] = frozendict()  # float columns, `epoch` among them
     source: str = ""  # the file's name, without its folder
     roles: str = ""  # one line: which column played which role
     notes: tuple[str, ...] = ()  # what a reader of the report must know, as sentences

@@ -94,7 +94,8 @@ def test_row_order_class_order_and_id_type_make_no_difference():
         classes="cab",
     )
     other = only(first, shuffled)
-    assert (other.verdict, other.classes, other.cells) == (plain.verdict, plain.classes, plain.cells)
+    for part in ("verdict", "classes", "cells"):  # as text, since NaN equals nothing
+        assert repr(getattr(other, part)) == repr(getattr(plain, part))
     assert [(r.id, r.new) for r in other.broken_rows] == [(r.id, r.new) for r in plain.broken_rows]
     for name, metric in plain.metrics.items():
         assert vars(other.metrics[name].change) == pytest.approx(vars(metric.change), nan_ok=True), name

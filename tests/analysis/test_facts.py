@@ -12,7 +12,7 @@ def test_the_kind_of_score_is_decided_from_the_whole_run(monkeypatch):
         evaluate(scores=scores, target=[1, 1, 0, 0], **kind) for kind in ({}, {"score_kind": "logits"})
     )
     assert late.results.score_kind == "logits"
-    assert late.results.metrics == declared.results.metrics
+    assert late.to_dict()["metrics"] == declared.to_dict()["metrics"]
 
 
 @pytest.mark.parametrize("bad", [[np.nan] * 3, [0.1, np.nan, 0.9], [np.inf, 0, 0], [-np.inf] * 3])

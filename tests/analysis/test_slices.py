@@ -114,7 +114,7 @@ def test_a_slight_difference_is_no_slice_and_hides_none():
         (lambda inside, x: np.where(inside, x + 1, 0) * 1e-9, "c ≥ 1e-09"),
         (lambda inside, x: np.where(inside, -x - 5, -x), "c < -"),
         (
-            lambda inside, x: np.datetime64("2024-03-01") + np.where(inside, 0, -1 - x * 300).astype(int),
+            lambda inside, x: np.datetime64("2024-03-01") + np.where(inside, 0, -1 - x * 300).astype("m8[D]"),
             "c ≥ 2024-0",
         ),
         (lambda inside, x: np.where(inside, "2024-03-01 10:00", "2024-01-01 09:30"), "c = 2024-03-01"),

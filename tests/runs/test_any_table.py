@@ -122,7 +122,7 @@ def saved(table, form, path):
 def as_arrow(values):
     try:
         return pa.array(values)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         return pa.array(map(str, values))
 
 

@@ -5,13 +5,13 @@ Classes are positions in `ComparisonResults.classes`, and a change is the new fi
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from evalkit.analysis.results import Training
 from evalkit.metrics.intervals import Estimate
 
-Outcome = Literal["better", "worse", "unclear"]
+type Outcome = Literal["better", "worse", "unclear"]
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Comparison:
     p_value: float
     p_adjusted: float  # corrected for the number of new runs
     metrics: Mapping[str, MetricChange]  # those that both runs have
-    marks: Mapping[str, Outcome] = field(default_factory=dict)  # by metric, corrected for all of them
+    marks: Mapping[str, Outcome] = frozendict()  # by metric, corrected for all of them
     classes: tuple[ClassChange, ...] = ()  # those with rows, in class order
     cells: tuple[CellChange, ...] = ()  # kinds of mistake whose count differs, largest change first
     fixed_rows: tuple[ChangedRow, ...] = ()  # a sample, spread across the cells

@@ -57,7 +57,7 @@ class Baseline:
         # The typical upward jump, in the stratum where it is largest. It sets the weight of the tail.
         self.jump = float((np.bincount(self.strata, over * over * over) / np.maximum(squares, 1e-12)).max())
 
-    def given(self, members: np.ndarray) -> "Baseline":
+    def given(self, members: np.ndarray) -> Baseline:
         """The baseline once a slice is known, so that what it explains counts no longer."""
         return Baseline(self.score, self.strata * 2 + members)
 

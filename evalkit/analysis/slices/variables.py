@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from evalkit.metrics.arrays import to_numpy
 from evalkit.runs import arrow
 
-Column: TypeAlias = np.ndarray | pa.ChunkedArray
+type Column = np.ndarray | pa.ChunkedArray
 
 FLAGS = ("false", "true")
 EXACT_INTEGERS = 2**53  # float64 tells larger ones apart no longer
@@ -69,7 +69,7 @@ def as_column(values: Any) -> Column:
             return values
     try:
         return as_column(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError):  # a mixture of types, which only text can hold
+    except pa.ArrowException, OverflowError:  # a mixture of types, which only text can hold
         return as_column(pa.array([None if v is None or v != v else str(v) for v in values], pa.string()))
 
 

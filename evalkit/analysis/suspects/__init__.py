@@ -76,7 +76,7 @@ def _unpredictable(found: Candidates, support: np.ndarray) -> np.ndarray:
 def _worth_flagging(chance: np.ndarray, wrong: float) -> int:
     """How many of the leading rows give the best expected F1, if `wrong` labels are wrong in all."""
     expected = chance.cumsum() / (np.arange(1, len(chance) + 1) + wrong)
-    return int(np.append(0, expected).argmax())
+    return int(np.concatenate([[0], expected]).argmax())
 
 
 def _checked(target: Any, scores: Any, kind: str) -> tuple[np.ndarray, Matrix]:

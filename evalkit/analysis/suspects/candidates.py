@@ -24,7 +24,7 @@ class Candidates:
     logits: np.ndarray  # (slots, rows), 0 for the best
     others: np.ndarray  # (powers, rows): the log of those sums
 
-    def take(self, which: np.ndarray) -> "Candidates":
+    def take(self, which: np.ndarray) -> Candidates:
         return Candidates(*(getattr(self, field.name).take(which, axis=-1) for field in fields(self)))
 
     def others_at(self, power: float) -> tuple[np.ndarray, np.ndarray]:

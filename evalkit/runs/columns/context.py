@@ -15,15 +15,16 @@ from evalkit.runs.columns import headers, ids
 from evalkit.runs.columns.roles import Roles, claimants
 from evalkit.runs.tables import cells
 from evalkit.runs.tables.table import Table
+lazy from evalkit.runs.images import pictures
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a dataclass evaluates its annotations, so a lazy import would load Pillow
     from evalkit.runs.images.pictures import Pictures
 
 
 @dataclass
 class Context:
     ids: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # the candidates, best first
-    pictures: "Pictures | None" = None
+    pictures: Pictures | None = None
     text: pa.ChunkedArray | None = None
     embeddings: Matrix | None = None
     metadata: dict[str, pa.ChunkedArray] = field(default_factory=dict)
@@ -80,8 +81,6 @@ def _picture_columns(table: Table, roles: Roles) -> list[str]:
 
 def _add_pictures_by_stem(context: Context, table: Table, names: list[str], base: Path) -> None:
     """Competitions list a picture by its file's name without the extension."""
-    from evalkit.runs.images import pictures
-
     for name in names:
         if table.axes(name) > 1 or (stems := ids.as_ids(table.column(name))) is None:
             continue

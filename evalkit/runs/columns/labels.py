@@ -69,7 +69,7 @@ class Labels:
     names: list[str]  # distinct, each in use
     codes: np.ndarray  # int32 places in `names`; -1 for a row without a label
 
-    def renamed(self, renames: Mapping[str, str | None]) -> "Labels":
+    def renamed(self, renames: Mapping[str, str | None]) -> Labels:
         """With other names for some labels, which may merge. None takes a label away."""
         if not renames:
             return self

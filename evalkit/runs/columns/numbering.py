@@ -17,7 +17,7 @@ from evalkit.runs.columns.roles import Roles
 from evalkit.runs.options import ReadOptions
 from evalkit.runs.tables.table import Table
 
-Legend = dict[str, str]  # the name of each class number
+type Legend = dict[str, str]  # the name of each class number
 
 
 class Numbered(NamedTuple):

@@ -1,7 +1,5 @@
 """The pictures of a run, wherever they are kept. Only those that are asked for are decoded."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,18 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from PIL import Image
+lazy import pyarrow as pa
 
 from evalkit.progress import track
 from evalkit.runs.images import codec
 from evalkit.runs.images.pixels import Style
 from evalkit.runs.images.stores import ArrayStore, Chunk, ColumnStore, Item, ParquetStore, Store
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 THREADS = min(os.cpu_count() or 1, 8)
 SUFFIXES = (

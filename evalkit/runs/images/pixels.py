@@ -7,7 +7,7 @@ import numpy as np
 from evalkit.errors import InputError
 from evalkit.metrics.arrays import to_numpy
 
-Range = tuple[float, float]  # the values shown as black and as white
+type Range = tuple[float, float]  # the values shown as black and as white
 
 
 class Style:

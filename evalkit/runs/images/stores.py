@@ -1,7 +1,5 @@
 """Where pictures are kept: in an array, in an Arrow column, or in a column of Parquet files."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -11,13 +9,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pyarrow.parquet as pq
 
 from evalkit.errors import InputError
 from evalkit.runs import arrow, layout
 from evalkit.runs.images import codec
 from evalkit.runs.images.pixels import Range, Style, extent, releveling, shown_range
 
-Item = bytes | Path | None
+type Item = bytes | Path | None
 
 _VALUES = 1 << 22  # in one chunk of pixels
 _ROWS = 1024  # in one chunk of a column
@@ -204,8 +203,6 @@ class ParquetStore:
 
 
 def open_parquet(file: Path) -> Any:
-    import pyarrow.parquet as pq
-
     try:
         return pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
     except (pa.ArrowException, OSError) as error:

@@ -14,6 +14,9 @@ from tokenize import TokenError
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
+lazy from python_calamine import CalamineError, CalamineWorkbook
 
 from evalkit.errors import InputError, listing
 from evalkit.runs import limits
@@ -23,6 +26,7 @@ from evalkit.runs.tables import grid, joining, values
 from evalkit.runs.tables.delimited import read_delimited
 from evalkit.runs.tables.records import read_json
 from evalkit.runs.tables.table import Table, blamed, loose
+lazy from evalkit.runs.tables.parquet import ParquetTable
 
 PARQUET = (".parquet", ".pq", ".parq")
 JSON = (".json", ".jsonl", ".ndjson")
@@ -48,8 +52,6 @@ def suffix(path: Path) -> str:
 def read_files(files: Sequence[Path], root: Path, options: ReadOptions) -> Table:
     """The parts under the folder `root`, as one table."""
     if all(file.suffix.lower() in PARQUET for file in files):
-        from evalkit.runs.tables.parquet import ParquetTable
-
         table: Table = ParquetTable(files)
     else:
         tables = [read_file(file, options) for file in files]
@@ -145,11 +147,6 @@ def _source(path: Path) -> Path | io.BytesIO:
 
 
 def _read_parquet(path: Path) -> Table:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    from evalkit.runs.tables.parquet import ParquetTable
-
     with _readable("Parquet", pa.ArrowException):
         path.stat()
         source = _source(path)
@@ -199,8 +196,6 @@ def _without_pickle(load: Callable[[], Any], name: str) -> Any:
 
 
 def _read_sheet(path: Path, options: ReadOptions) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
-
     with _readable("a spreadsheet without a password", CalamineError):
         data = io.BytesIO(_unpacked(path))
         if zipfile.is_zipfile(data):

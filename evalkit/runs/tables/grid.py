@@ -19,7 +19,7 @@ from evalkit.runs.tables.table import Table, loose
 HEAD = 50  # the rows in which the header is looked for
 _SHEET_ROWS = 1 << 20  # the most that a spreadsheet holds
 
-Row = Sequence[str]
+type Row = Sequence[str]
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?")
 _TOTAL = re.compile(
@@ -187,11 +187,11 @@ def _leave_out_margins(columns: Sequence[pa.ChunkedArray], keep: np.ndarray) -> 
     notes: list[str] = []
     if len(rows) < 2:
         return notes
-    first = _cells(columns, rows[0])
+    first = _cells(columns, int(rows[0]))
     if all(map(_UNIT.fullmatch, first)) and _is_alone(columns, first):
         keep[rows[0]] = False
         notes.append("Left out a row of units below the header.")
-    for row in rows[:0:-1][:10]:
+    for row in rows[:0:-1][:10].tolist():
         title, *rest = filter(None, last := _cells(columns, row))
         is_titled = _TOTAL.fullmatch(title) and _is_alone(columns, [c if c == title else "" for c in last])
         if not all(map(is_number, rest)) or not (is_titled or _adds_up(columns, last, rows[rows < row])):

@@ -10,7 +10,6 @@ from functools import cached_property, lru_cache
 from io import BufferedIOBase, BytesIO
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -24,9 +23,8 @@ from evalkit.runs.blocks import CELLS, THREADS, Matrix, Source
 from evalkit.runs.tables import cells
 from evalkit.runs.tables.joining import joined
 from evalkit.runs.tables.table import SAMPLE, Table, blamed, located
-
-if TYPE_CHECKING:
-    from evalkit.runs.images.pictures import Pictures
+lazy from evalkit.runs.images import pictures
+lazy from evalkit.runs.images.pictures import Pictures
 
 IN_MEMORY = 256 << 20  # bytes of scores that are read once and kept
 SIDE_BY_SIDE = 4 << 20  # values in a row group whose columns can all be open at once, a page or two each
@@ -62,7 +60,7 @@ class Part:
     groups: tuple[int, ...]  # the rows in each row group
 
     @classmethod
-    def at(cls, path: Path) -> "Part":
+    def at(cls, path: Path) -> Part:
         with _opened(str(path.absolute())) as file:
             sizes = (file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
             return cls(str(path.absolute()), file.schema_arrow, tuple(sizes))
@@ -232,9 +230,7 @@ class ParquetTable(Table):
                     yield RowGroup(part.path, group, () if lacking else names, start, rows, width, dtype)
                 start += rows
 
-    def pictures(self, name: str, base: Path, **normalisation: object) -> "Pictures | None":
-        from evalkit.runs.images import pictures
-
+    def pictures(self, name: str, base: Path, **normalisation: object) -> Pictures | None:
         if not isinstance(self.columns[name], StoredColumn):
             return super().pictures(name, base, **normalisation)
         return pictures.from_parquet([Path(part.path) for part in self.files], name, base)

@@ -46,7 +46,7 @@ def _has_value_lines(data: bytes) -> bool:
     first, newline, _ = data[: 1 << 24].lstrip().replace(b"\r", b"\n").partition(b"\n")
     try:
         return bool(newline) and json.loads(first) is not None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 from unicodedata import normalize
 
 import numpy as np
@@ -16,9 +16,8 @@ from evalkit.errors import InputError, listing
 from evalkit.runs import arrow, limits
 from evalkit.runs.blocks import Matrix
 from evalkit.runs.tables import cells
-
-if TYPE_CHECKING:
-    from evalkit.runs.images.pictures import Pictures
+lazy from evalkit.runs.images import pictures
+lazy from evalkit.runs.images.pictures import Pictures
 
 SAMPLE = 200  # rows that show what kind of values a column holds
 
@@ -184,15 +183,13 @@ class Table:
         dtype = (
             {pa.float16(): np.float16, pa.float32(): np.float32}.get(kinds.pop()) if len(kinds) == 1 else None
         )
-        values = np.empty((len(self), len(names)), dtype or np.float64)
+        values: np.ndarray = np.empty((len(self), len(names)), dtype or np.float64)
         for i in range(0, len(names), 32):  # a strip at a time, to transpose in the cache
             values[:, i : i + 32] = np.array([self.numbers(name) for name in names[i : i + 32]]).T
         return values
 
-    def pictures(self, name: str, base: Path, **normalisation: object) -> "Pictures | None":
+    def pictures(self, name: str, base: Path, **normalisation: object) -> Pictures | None:
         """The pictures in a column; None if its values are not pictures."""
-        from evalkit.runs.images import pictures
-
         column = self.columns[name]
         if isinstance(column, np.ndarray):
             return pictures.from_array(column, **normalisation) if column.ndim > 2 else None  # type: ignore[arg-type]

@@ -68,7 +68,7 @@ def _from_series(series: Any) -> pa.ChunkedArray | np.ndarray:
         return as_column(series.to_numpy())
     try:
         return cells.plain(pa.array(series, from_pandas=True))
-    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+    except pa.ArrowException, OverflowError, TypeError, ValueError:
         return as_column(series.astype(object).where(series.notna(), None).tolist())
 
 
@@ -156,7 +156,7 @@ def _from_objects(values: list[Any]) -> pa.ChunkedArray | np.ndarray:
     elif kinds and kinds <= {bytes, dict}:
         try:
             return cells.plain(pa.array(values))
-        except (pa.ArrowException, OverflowError):
+        except pa.ArrowException, OverflowError:
             pass
     return arrow.chunked(arrow.from_strings([_as_text(value) for value in values]))
 
@@ -167,7 +167,7 @@ def _stacked(values: list[Any]) -> np.ndarray | None:
         shape = to_numpy(next(value for value in values if value is not None)).shape
         array = to_numpy([np.full(shape, np.nan) if value is None else value for value in values])
         return array.astype(np.float64) if array.dtype.kind == "O" else array
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return None
 
 

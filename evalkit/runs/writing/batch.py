@@ -1,7 +1,5 @@
 """Check what a user logs, and copy it into the Arrow columns of a part."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Mapping
@@ -18,7 +16,7 @@ from evalkit.metrics.classes import Classes, Label
 from evalkit.metrics.labels import Text, arrange, as_labels, hot_positions, rows_of, winners
 from evalkit.runs.arrow import from_numpy, from_strings
 
-Columns = dict[str, pa.Array]
+type Columns = dict[str, pa.Array]
 
 RESERVED = ("split", "target", "predicted", "scores", "probs", "logits", "id", "image", "embedding")
 _SCORE_COLUMNS = {"probs": "probs", "logits": "logits", "ranking": "scores", None: "scores"}

@@ -2,7 +2,6 @@
 
 import json
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +16,7 @@ from evalkit.runs.arrow import chunked, from_strings
 from evalkit.runs.images.pixels import Range
 from evalkit.runs.layout import Part
 from evalkit.runs.writing.batch import Columns
+from evalkit.runs.writing.claim import Claim
 
 GROUP_BYTES = 1 << 23  # in a row group, which is what a reader must go through to get one row
 _OVERHEAD = 600  # bytes that an Arrow array costs beyond its values, which matters for single rows
@@ -35,13 +35,13 @@ class _Pass:
 
 
 class Parts:
-    """The parts of one rank in one folder. A column has the same type in all of them.
+    """The parts of one rank in the run's folder `name`. A column has the same type in all of them.
 
-    `check` is called before each part is written, and raises if the run is no longer this writer's.
+    Earlier passes move to the folder `earlier`, or are deleted without one.
     """
 
-    def __init__(self, folder: Path, rank: int, earlier: Path | None, check: Callable[[], None]) -> None:
-        self.folder, self.rank, self.earlier, self._check = folder, rank, earlier, check
+    def __init__(self, claim: Claim, name: str, earlier: str | None) -> None:
+        self._claim, self._name, self._earlier = claim, name, earlier
         self._unsaved: dict[Part, pa.Table] = {}
         self._saving = threading.Lock()  # guards `_unsaved` and `written`
         self.written: dict[Part, pa.Schema] = {}  # of each split's last pass
@@ -49,6 +49,10 @@ class Parts:
         self._types: dict[str, pa.DataType] = {}
         self._serial = 0
         self._widened = False
+
+    @property
+    def folder(self) -> Path:
+        return self._claim.folder / self._name
 
     @property
     def size(self) -> int:
@@ -106,7 +110,7 @@ class Parts:
         table = pa.table({"split": pa.repeat(from_strings([split])[0], len(columns["target"])), **columns})
         if current.shown:
             table = table.replace_schema_metadata({layout.PIXEL_RANGE: json.dumps(current.shown)})
-        self._unsaved[Part(split, current.turn, self.rank, self._serial)] = table
+        self._unsaved[Part(split, current.turn, self._claim.team.rank, self._serial)] = table
         # Together, so that after Ctrl-C the next flush either writes the same file again or nothing.
         current.held, current.size, self._serial = [], 0, self._serial + 1
 
@@ -120,7 +124,7 @@ class Parts:
         return joined.combine_chunks() if len(joined) < 16 * len(chunks) else joined
 
     def _save(self, part: Part, table: pa.Table) -> None:
-        self._check()
+        self._claim.check_owner()
         self.folder.mkdir(exist_ok=True)
         flat = [column.name for column in table.schema if not pa.types.is_nested(column.type)]
         repetitive = [name for name in flat if name != "id" and not pa.types.is_floating(table[name].type)]
@@ -138,11 +142,12 @@ class Parts:
     def _retire(self, parts: list[Part]) -> None:
         """Take earlier passes out of the folder, so that any reader of it sees the rows that evalkit does."""
         for part in parts:
-            if self.earlier is None:
+            if self._earlier is None:
                 (self.folder / part.name).unlink(missing_ok=True)
             else:
-                self.earlier.mkdir(exist_ok=True)
-                (self.folder / part.name).replace(self.earlier / part.name)
+                earlier = self._claim.folder / self._earlier
+                earlier.mkdir(exist_ok=True)
+                (self.folder / part.name).replace(earlier / part.name)
             del self.written[part]
 
     def _rewrite(self) -> None:

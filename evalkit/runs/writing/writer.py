@@ -5,19 +5,17 @@ with RunWriter("runs/mine", classes=names) as run:
         run.log(model(images), labels, images=images)
 """
 
-from __future__ import annotations
-
 import atexit
 import csv
 import io
 import math
 import os
+import shutil
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import partial
+from functools import wraps
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -25,8 +23,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalkit.errors import InputError, listing
-from evalkit.files import write_atomic
+from evalkit.errors import InputError, listing, warn_user
+from evalkit.files import digest, write_atomic
 from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.classes import distinct_names
 from evalkit.runs import layout
@@ -37,14 +35,26 @@ from evalkit.runs.images.survey import survey
 from evalkit.runs.writing import batch
 from evalkit.runs.writing.album import Album
 from evalkit.runs.writing.batch import Columns, Problem
-from evalkit.runs.writing.claim import Team, check_owner, claim, find_team, set_aside
+from evalkit.runs.writing.claim import Claim, keep_if_edited
 from evalkit.runs.writing.parts import Parts
+from evalkit.runs.writing.processes import Team, find_team, is_worker_starting
 
 FLUSH_BYTES = 1 << 25
 # Rows wait for a tenth of the run's age, within these bounds, so a long run does not make countless parts.
 FLUSH_SECONDS = (2.0, 60.0)
 
 _DECLARED = ("format_version", "classes", "task", "score_kind", "threshold", "positive")
+
+
+def _not_repeated_by_workers[**P](method: Callable[P, None]) -> Callable[P, None]:
+    """Each DataLoader worker runs the top of the script again, whose calls the main process has made already."""
+
+    @wraps(method)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
+        if not is_worker_starting():
+            method(*args, **kwargs)
+
+    return guarded
 
 
 class RunWriter:
@@ -55,7 +65,8 @@ class RunWriter:
     "ranking". One column of binary scores needs `threshold` or `score_kind`; each implies the other.
 
     `mean` and `std` undo the pictures' normalisation, and `layout` ("CHW" or "HWC") settles an ambiguous
-    shape. An existing run is refused unless `overwrite` is set; card.yaml and reports are kept even then.
+    shape. An existing run is refused unless `overwrite` is set. It then stays whole until the new one has
+    predictions on disk, and card.yaml, reports and edited files are kept.
 
     Under torchrun every rank makes a writer for the same `path`. Pass ``distributed=False`` if this process
     alone writes the run. The run counts as complete once `close` is called, or the `with` block ends well.
@@ -80,27 +91,26 @@ class RunWriter:
         self.path = Path(path).expanduser().resolve()
         self._problem = Problem.declared(classes, task, score_kind, threshold)
         self._album = Album(self.path, Style(mean, std, layout))
-        self._team = find_team() if distributed else Team()
         self._facts = _jsonable({"name": name, "dataset": dataset})
         self._classes = None if classes is None else list(map(batch.visible, self._problem.classes.labels))
-        self._open(overwrite)
-
-    def _open(self, overwrite: bool) -> None:
         self._history: dict[float, dict[str, float]] = {}
         self._shown: Range | None = None  # black and white, for pixels that came without a scale
         self._lock = threading.RLock()
         self._timer: threading.Timer | None = None
-        self._opened, self._process, self._stopped = time.monotonic(), os.getpid(), False
-        about = self._about(self._facts)
+        self._opened, self._stopped = time.monotonic(), False
+        self._process: int | None = None  # the only one that may write
+        if not is_worker_starting():
+            self._open(find_team() if distributed else Team(), overwrite)
+
+    def _open(self, team: Team, overwrite: bool) -> None:
         with self._writing():
-            self._status = claim(self.path, self._team, about, overwrite)
-        rank = self._team.rank
-        self._check_owner = check = partial(check_owner, self.path, rank, self._status)
-        self._predictions = Parts(self.path / layout.PREDICTIONS, rank, self.path / layout.EARLIER, check)
-        self._references = Parts(self.path / layout.REFERENCES, rank, None, check)
-        self._saved = {self.path / layout.ABOUT: about}
+            self._claim = Claim(self.path, team, self._about(self._facts), overwrite)
+        self._predictions = Parts(self._claim, layout.PREDICTIONS, layout.EARLIER)
+        self._references = Parts(self._claim, layout.REFERENCES, None)
+        self._process = os.getpid()
         atexit.register(self._flush_quietly)
 
+    @_not_repeated_by_workers
     def log(
         self,
         predicted: Any,
@@ -137,6 +147,7 @@ class RunWriter:
                 columns |= batch.metadata_columns(metadata, n)
             self._add(self._predictions, split, problem, columns, shown)
 
+    @_not_repeated_by_workers
     def log_reference(
         self, target: Any, *, split: str = "train", images: Any = None, paths: Any = None, ids: Any = None
     ) -> None:
@@ -172,6 +183,7 @@ class RunWriter:
             self._timer.daemon = True
             self._timer.start()
 
+    @_not_repeated_by_workers
     def log_epoch(self, epoch: float | None = None, **values: Any) -> None:
         """Add numbers such as `train_loss` and `val_accuracy` to history.csv; `epoch` defaults to the next.
 
@@ -191,25 +203,20 @@ class RunWriter:
                 )
             history = self._history | {epoch: earlier | row}
             self.flush()
-            if self._team.rank == 0:
-                self._save_history(history)
+            self._save_history(history)
             self._history = history
             self._predictions.end_passes()
             self._references.end_passes()
 
     def _save_history(self, history: dict[float, dict[str, float]]) -> None:
-        path = self.path / layout.HISTORY
-        if not self._status.history and path.exists():
-            set_aside(self.path, [path])
-        self._status.history = True
-        self._save_status()
         text = io.StringIO()
         names = dict.fromkeys(name for row in history.values() for name in row)
         table = csv.DictWriter(text, ["epoch", *names], lineterminator="\n")
         table.writeheader()
         table.writerows({"epoch": f"{epoch:.15g}", **history[epoch]} for epoch in sorted(history))
-        self._save(path, text.getvalue().encode())
+        self._save(layout.HISTORY, text.getvalue().encode())
 
+    @_not_repeated_by_workers
     def describe(self, **facts: Any) -> None:
         """Merge facts such as `model`, `seed` or `settings` into run.json. Only rank 0's are kept."""
         with self._using():
@@ -219,8 +226,8 @@ class RunWriter:
             for name, value in _jsonable(facts).items():
                 both = isinstance(value, dict) and isinstance(merged.get(name), dict)
                 merged[name] = merged[name] | value if both else value
-            self._check_owner()
-            self._save_about(merged)
+            self._claim.check_owner()
+            self._save(layout.ABOUT, self._about(merged))
             self._facts = merged
 
     def _about(self, facts: dict[str, Any]) -> bytes:
@@ -234,19 +241,16 @@ class RunWriter:
             {name: value for name, value in (about | facts).items() if value is not None}
         )
 
-    def _save_about(self, facts: dict[str, Any]) -> None:
-        if self._team.rank == 0:
-            self._save(self.path / layout.ABOUT, self._about(facts))
+    def _save(self, name: str, content: bytes) -> None:
+        """Write run.json or history.csv, which rank 0 alone keeps."""
+        claim = self._claim
+        if claim.team.rank == 0 and claim.status.digests.get(name) != digest(content):
+            keep_if_edited(claim.folder, [claim.folder / name], [claim.status])
+            write_atomic(claim.folder / name, content)
+            claim.status.digests[name] = digest(content)
+            claim.save_status()
 
-    def _save_status(self, **changes: Any) -> None:
-        status = replace(self._status, pixel_range=list(self._shown) if self._shown else None, **changes)
-        self._save(layout.status_path(self.path, self._team.rank), status.encoded())
-
-    def _save(self, path: Path, content: bytes) -> None:
-        if self._saved.get(path) != content:
-            write_atomic(path, content)
-            self._saved[path] = content
-
+    @_not_repeated_by_workers
     def flush(self) -> None:
         """Write the rows that are waiting. This happens by itself every 32 MB and every few seconds."""
         with self._using():
@@ -256,31 +260,50 @@ class RunWriter:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
-        self._check_owner()
-        self._save_about(self._facts)
-        self._save_status()
-        self._predictions.flush(wait)
-        self._references.flush(wait)
+        claim = self._claim
+        claim.check_owner()
+        self._save(layout.ABOUT, self._about(self._facts))
+        if self._shown and claim.status.pixel_range != list(self._shown):
+            claim.save_status(pixel_range=list(self._shown))
+        for parts in (self._predictions, self._references):
+            parts.flush(wait or claim.waiting)
+        if claim.waiting and self._predictions.written:
+            claim.replace_old_run()
 
     def _flush_quietly(self) -> None:
         """From the timer, or at exit. Rows that cannot be written stay held, and the next flush says why."""
-        if os.getpid() == self._process:  # a forked worker has a copy of the rows
-            with suppress(OSError, InputError):
-                self.flush()
+        with suppress(OSError, InputError):
+            self.flush()
 
     def close(self) -> None:
         """Write what is left and mark the run complete. After an `OSError`, it can be called again."""
         self._stop(closed=True)
 
     def _stop(self, closed: bool) -> None:
+        if os.getpid() != self._process:  # a worker's copy has nothing of its own to write
+            return
         with self._lock, self._writing():
             if self._stopped:
                 return
             self.flush()
+            if self._claim.waiting and closed and self._claim.team.ranks > 1:
+                self._claim.replace_old_run()  # a rank's share may be empty, and the run needs its record
             parts = self._predictions.sizes() | self._references.sizes()
-            self._save_status(closed=closed, owner="", parts=parts)
+            self._claim.save_status(closed=closed, owner="", parts=parts)
             self._stopped = True
             atexit.unregister(self._flush_quietly)
+            if self._claim.waiting:
+                self._leave_old_run(closed)
+
+    def _leave_old_run(self, closed: bool) -> None:
+        """End without predictions. Whatever else was logged stays in the hidden folder."""
+        note = f"No predictions were logged, so the earlier run in {self.path} was kept."
+        if self._history or self._references.written:
+            note += f" What was logged is in {self._claim.folder}."
+        else:
+            shutil.rmtree(self._claim.folder)
+        if closed:
+            warn_user(note)
 
     def __enter__(self) -> RunWriter:
         return self
@@ -296,6 +319,11 @@ class RunWriter:
     def _using(self, split: Any = "test") -> Iterator[None]:
         if not (isinstance(split, str) and split.strip() and len(layout.Part(split, 0, 0, 0).name) <= 160):
             raise InputError(f"split must be a short name, such as 'val' or 'test', got {split!r:.60}.")
+        if os.getpid() != self._process:
+            raise InputError(
+                "This RunWriter belongs to another process, and rows logged in this worker would be lost. "
+                "Return the worker's outputs, and log them in the process that made the writer."
+            )
         with self._lock, self._writing():
             if self._stopped:
                 raise InputError("This RunWriter is closed. Log inside its `with` block.")

@@ -434,8 +434,10 @@ def test_files_that_something_else_wrote_are_moved_aside_never_deleted(tmp_path)
     (tmp_path / "predictions.csv").write_text("target,predicted\n0,0\n")
     with pytest.raises(InputError, match="already holds a run"):
         RunWriter(tmp_path)
+    run = RunWriter(tmp_path, overwrite=True)
+    run.log([0], [0])
     with pytest.warns(UserWarning, match="predictions.csv"):
-        run = RunWriter(tmp_path, overwrite=True)
+        run.flush()
     (tmp_path / "history.csv").write_text("from Keras")
     with run, pytest.warns(UserWarning, match="history.csv"):
         run.log_epoch(loss=1)

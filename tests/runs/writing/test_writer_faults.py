@@ -58,8 +58,9 @@ for start in range(0, 10**9, 100):
     assert len(run.rows) % 100 == 0
     assert run.rows.ids.to_pylist() == pd.read_parquet(tmp_path / "predictions")["id"].tolist()
     assert run.rows.ids.to_pylist() == list(range(len(run.rows)))
-    RunWriter(tmp_path, overwrite=True).close()
-    assert not list(tmp_path.glob("predictions/*"))
+    with RunWriter(tmp_path, overwrite=True) as again:
+        again.log([0], [0])
+    assert len(list(tmp_path.glob("predictions/*"))) == 1
 
 
 def test_rows_are_flushed_even_if_the_loop_then_hangs(tmp_path):
@@ -173,7 +174,8 @@ def test_a_damaged_status_is_named_and_does_not_block_overwriting(tmp_path):
         read_run(tmp_path)
     two = RunWriter(tmp_path, overwrite=True)
     two.log([1], [1])
-    two.close()
+    with pytest.warns(UserWarning, match="run.json"):  # without a status, it is not known to be unedited
+        two.close()
     assert len(read_run(tmp_path).rows) == 1
 
 
