@@ -17,7 +17,7 @@ from evalkit.trainers.networks import Network
 from evalkit.trainers.recipes import RECIPES
 
 from evalkit import RunWriter
-from evalkit.runs.folder import open_folder
+from evalkit.reading.folder import open_folder
 from evalkit.runs.images.pictures import from_parquet
 from evalkit.runs.images.survey import survey
 

@@ -8,7 +8,7 @@ from pkgutil import extend_path
 lazy from evalkit.api import Comparison, Evaluation, check, compare, evaluate
 lazy from evalkit.errors import InputError
 lazy from evalkit.logger import MetricLogger
-lazy from evalkit.runs.writing.writer import RunWriter
+lazy from evalkit.writing.writer import RunWriter
 
 __version__ = "0.1.0"
 __all__ = [

@@ -17,12 +17,12 @@ from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
 from evalkit.errors import InputError, warn_user
 from evalkit.progress import stage
+from evalkit.reading.options import ReadOptions
+from evalkit.reading.read import read_run
 from evalkit.render.data import errors_csv, json_text, metrics_dict
 from evalkit.render.output import Saved, save_files
 from evalkit.render.terminal import summary_text
 from evalkit.runs.cluster import cluster
-from evalkit.runs.options import ReadOptions
-from evalkit.runs.read import read_run
 from evalkit.runs.run import Run
 lazy from evalkit.analysis.comparison import compare_runs
 lazy from evalkit.analysis.gates import Gates, check_run
@@ -152,7 +152,7 @@ def compare(
     """Test each `new` run against `base` on the same rows. Sources and options are those of `evaluate`."""
     if not new:
         raise InputError("compare needs a base run and at least one new run.")
-    with _opened([base, *new], options) as (runs, settings):
+    with _opened([base, *new], options | {"common_rows": common_rows}) as (runs, settings):
         return Comparison(_path(templates), compare_runs(runs[0], runs[1:], settings, common_rows))
 
 
@@ -166,6 +166,7 @@ def check(
     **options: Any,
 ) -> Gates:
     """Hold a run to limits such as ``minimum={"recall[cat]": 0.8}``, or `against` a base run. See `.passed`."""
+    options["common_rows"] = common_rows
     with _opened([source] if against is None else [source, against], options) as (runs, settings):
         base = None if against is None else runs[1]
         return check_run(runs[0], settings, minimum or {}, maximum or {}, base, common_rows)

@@ -19,6 +19,13 @@ def _switch(text: str, **more: Any) -> dict[str, Any]:
 
 READING: Flags = {
     "--split": _takes("NAME", "the split to use (default: test, else val, else the only one)"),
+    "--where": _takes("COL=VALUE", "score only the rows with this value; may be repeated", action="append"),
+    "--repeats": _takes("last|pool", "when all the rows come again: use the last copy, or pool them"),
+    "--common-rows": _switch("use only the rows that the labels and all the predictions share"),
+    "--free-text": {
+        "action": BooleanOptionalAction,
+        "help": "predictions are a model's answers; a blank is wrong",
+    },
     "--classes": _takes("FILE|a,b,c", "class names, in the order of the score columns"),
     "--truth": _takes("FILE", "a second file that holds the true labels", Path),
     "--images": _takes("DIR", "the folder that picture paths start from", Path),
@@ -55,7 +62,6 @@ NO_IMAGES: Flags = {"--no-images": _switch("leave pictures and raw text out of t
 TEMPLATES: Flags = {
     "--templates": _takes("DIR", "templates that replace evalkit's own of the same name", Path)
 }
-COMMON_ROWS: Flags = {"--common-rows": _switch("use only the rows that the runs share")}
 CARD: Flags = {"--init": _switch("write a commented card.yaml to fill in, instead of the card")}
 COMPARE: Flags = {
     "base": _takes("BASE", "the run to beat", Path),
@@ -98,12 +104,12 @@ COMMANDS: dict[str, tuple[str, Flags, bool]] = {
     "card": ("Write the model card alone.", PATH | OUTPUT | CARD | TEMPLATES | ANALYSING, True),
     "compare": (
         "Test whether new runs are really better, and show what they broke.",
-        COMPARE | JSON | COMMON_ROWS | NO_IMAGES | TEMPLATES,
+        COMPARE | JSON | NO_IMAGES | TEMPLATES,
         True,
     ),
     "check": (
         "Gate a release: exit with 1 when a check fails.",
-        PATH | CHECK | COMMON_ROWS | TEMPLATES,
+        PATH | CHECK | TEMPLATES,
         True,
     ),
     "demo": (

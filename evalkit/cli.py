@@ -11,13 +11,13 @@ import evalkit
 from evalkit.arguments import parser
 from evalkit.errors import InputError
 lazy from evalkit.metrics.table import printable
+lazy from evalkit.reading.tables.formats import stem
 lazy from evalkit.render.card import card_form
 lazy from evalkit.render.card_answers import read_answers
 lazy from evalkit.render.data import json_text
 lazy from evalkit.render.gates import gates_table
 lazy from evalkit.render.output import Saved, save_files, save_new
 lazy from evalkit.render.terminal import comparison_contents, contents_line, summary_text
-lazy from evalkit.runs.tables.formats import stem
 lazy from evalkit.trainers.draw import serve
 lazy from evalkit.trainers.predict import predict as answers
 lazy from evalkit.trainers.train import train as run_recipe

@@ -20,8 +20,8 @@ from evalkit.analysis.slices import Breakdown, breakdown, find_slices
 from evalkit.analysis.suspects import Suspects, find_suspects
 from evalkit.analysis.training import training
 from evalkit.errors import InputError, listing
+from evalkit.reading.corrections import read_corrections
 from evalkit.runs.images.survey import Survey, costly, survey
-from evalkit.runs.read import read_corrections
 from evalkit.runs.run import Reference, Rows, Run
 
 __all__ = ["Settings", "analyse", "examine"]

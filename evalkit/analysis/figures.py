@@ -27,6 +27,7 @@ def figures(run: Run, facts: Facts, bins: int) -> Results:
         task=run.task,
         split=run.rows.split,
         n=len(run.rows),
+        ledger=run.ledger,
         metrics={},
         baseline=math.nan,
         on_training_rows=run.rows.is_training,

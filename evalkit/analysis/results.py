@@ -13,6 +13,7 @@ import numpy as np
 
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.intervals import Estimate
+from evalkit.runs.ledger import Ledger
 
 if TYPE_CHECKING:  # these import this module, and a dataclass would evaluate a lazy import
     from evalkit.analysis.leaks import Leaks
@@ -223,6 +224,7 @@ class Results:
     task: str
     split: str | None
     n: int
+    ledger: Ledger
     # Classification: accuracy, macro_f1, macro_precision, macro_recall, balanced_accuracy, mcc, kappa, ...;
     # and as the input allows, top_K_accuracy, log_loss, brier, ece, macro_roc_auc, macro_average_precision.
     # Regression: mse, rmse, mae, r2, bias.

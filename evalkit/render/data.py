@@ -48,12 +48,14 @@ def plain(value: Any) -> Any:
 
 def metrics_dict(results: Results) -> dict[str, Any]:
     """The contents of metrics.json. docs/metrics-json.md describes each key."""
+    ledger = results.ledger
     data = {
         "format_version": FORMAT_VERSION,
         "name": results.name,
         "task": results.task,
         "split": results.split,
         "n": results.n,
+        "rows": {"read": ledger.read, "scored": ledger.scored, "set_aside": plain(ledger.set_aside)},
         "complete": results.complete,
         "on_training_rows": results.on_training_rows,
         "metrics": plain(results.metrics),

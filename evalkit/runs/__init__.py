@@ -1,1 +1,1 @@
-"""Disk to `Run` and back: the writer, the readers, column roles and pictures."""
+"""`Run` and the stored format: what reading and writing share."""

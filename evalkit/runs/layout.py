@@ -45,6 +45,24 @@ def parts_in(folder: Path) -> dict[Part, Path]:
     return dict(sorted((part, path) for part, path in found if part))
 
 
+def loose_files(path: Path) -> list[Path]:
+    """The predictions in a run directory that RunWriter did not write."""
+    named = [path / PREDICTIONS, *path.glob(f"{PREDICTIONS}.*")]
+    found = [file for one in named for file in (one.rglob("*") if one.is_dir() else [one])]
+    kept = (file for file in found if file.is_file() and not _is_hidden(file.relative_to(path)))
+    return sorted((file for file in kept if not Part.parse(file.name)), key=in_counting_order)
+
+
+def in_counting_order(path: Path) -> str:
+    """So that part-2 comes before part-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix())
+
+
+def _is_hidden(path: Path) -> bool:
+    """Scratch files, and markers such as Spark's _SUCCESS."""
+    return any(name.startswith((".", "_")) for name in path.parts)
+
+
 @dataclass
 class Status:
     """One writing process's record of itself."""

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from evalkit.runs import arrow
 from evalkit.runs.blocks import Matrix
+from evalkit.runs.ledger import Ledger, SetAside
 
 if TYPE_CHECKING:  # a dataclass evaluates its annotations, so a lazy import would load Pillow
     from evalkit.runs.images.pictures import Pictures
@@ -101,7 +102,15 @@ class Run:
     source: str = ""  # the file's name, without its folder
     roles: str = ""  # one line: which column played which role
     notes: tuple[str, ...] = ()  # what a reader of the report must know, as sentences
-    complete: bool = True  # False when the writer was stopped before it closed
+    complete: bool = True  # False when rows that should have been scored are missing
+    set_aside: tuple[SetAside, ...] = ()  # everything that was read and is not in `rows`
+    no_answer: int | None = (
+        None  # the last of `classes`, when it stands for blank predictions and is no class
+    )
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(len(self.rows), self.set_aside)
 
     @property
     def validation(self) -> Rows | None:

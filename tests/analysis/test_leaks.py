@@ -8,9 +8,9 @@ from sklearn.datasets import load_digits
 from evalkit import RunWriter
 from evalkit.analysis.leaks import EXAMPLES, find_leaks
 from evalkit.analysis.leaks.copies import find_copies
+from evalkit.reading.read import read_run
 from evalkit.runs.images.pictures import from_array
 from evalkit.runs.images.survey import survey
-from evalkit.runs.read import read_run
 from evalkit.runs.run import Reference, Rows, Run
 
 

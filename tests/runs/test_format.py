@@ -7,8 +7,8 @@ import pytest
 from fixtures.write_runs import picture, write_runs
 
 from evalkit.analysis.leaks import find_leaks
+from evalkit.reading.read import read_run
 from evalkit.runs.images.survey import survey
-from evalkit.runs.read import read_run
 
 
 @pytest.fixture(scope="module", params=["kept", "written now"])

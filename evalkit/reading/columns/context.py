@@ -1,0 +1,116 @@
+"""The columns that decide no number: ids, pictures, text, embeddings and metadata."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evalkit.errors import listing
+from evalkit.reading import headers
+from evalkit.reading.columns import ids
+from evalkit.reading.columns.roles import Roles, claimants
+from evalkit.reading.tables import cells
+from evalkit.reading.tables.table import Table
+from evalkit.runs import arrow
+from evalkit.runs.blocks import Matrix
+lazy from evalkit.runs.images import pictures
+
+if TYPE_CHECKING:  # a dataclass evaluates its annotations, so a lazy import would load Pillow
+    from evalkit.runs.images.pictures import Pictures
+
+
+@dataclass
+class Context:
+    ids: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # the candidates, best first
+    pictures: Pictures | None = None
+    text: pa.ChunkedArray | None = None
+    embeddings: Matrix | None = None
+    metadata: dict[str, pa.ChunkedArray] = field(default_factory=dict)
+    columns: dict[str, tuple[str, ...]] = field(default_factory=dict)  # where each role came from
+    notes: list[str] = field(default_factory=list)
+
+
+def read_context(
+    table: Table, roles: Roles, base: Path, normalisation: dict[str, Any], wants_pictures: bool
+) -> Context:
+    """Everything that `roles` leaves over. Picture paths start from `base`, where ids may name files too."""
+    context, used = Context(), set(roles.used)
+
+    def give(role: str, *names: str) -> None:
+        context.columns[role] = names
+        used.update(names)
+
+    for name in _picture_columns(table, roles):
+        if (pictures := table.pictures(name, base, **normalisation)) is not None:
+            context.pictures = pictures
+            give("pictures", name)
+            break
+    for name in claimants(table, "id", used) if roles.id is None else [roles.id]:
+        if table.axes(name) == 1 and (found := ids.as_ids(table.column(name))) is not None:
+            context.ids[name] = found
+            used.update([name] * (headers.claim(name).rank != 2))  # patient_id may turn out to be metadata
+    if wants_pictures and context.pictures is None:
+        _add_pictures_by_stem(context, table, [*context.ids, *claimants(table, "pictures")], base)
+    if names := _embedding_columns(table, used):
+        context.embeddings = table.matrix(names)
+        give("embeddings", *names)
+    texts = [name for name in claimants(table, "text", used) if table.holds_text(name)]
+    if texts:
+        are_paths = arrow.matches(table.sample(texts[0]), ids.ABSOLUTE).mean() > 0.5
+        context.text = ids.without_folders(
+            table.column(texts[0]), ids.ABSOLUTE if are_paths else ids.ROOTED + r"\S*$"
+        )
+        give("text", texts[0])
+    _add_metadata(context, table, [name for name in table.names if name not in used])
+    return context
+
+
+def _picture_columns(table: Table, roles: Roles) -> list[str]:
+    """Those named for pictures, and then any whose values are plainly pictures' file names."""
+    free = [name for name in table.names if name not in roles.used or name == roles.id]
+    named = [name for name in claimants(table, "pictures") if name in free]
+    pattern = r"(?i)\.(jpe?g|png|bmp|gif|webp|tiff?)$"
+    return named + [
+        name
+        for name in free
+        if name not in named and table.holds_text(name) and arrow.matches(table.sample(name), pattern).all()
+    ]
+
+
+def _add_pictures_by_stem(context: Context, table: Table, names: list[str], base: Path) -> None:
+    """Competitions list a picture by its file's name without the extension."""
+    for name in names:
+        if table.axes(name) > 1 or (stems := ids.as_ids(table.column(name))) is None:
+            continue
+        for suffix in pictures.SUFFIXES:
+            if any(os.path.isfile(base / f"{stem}{suffix}") for stem in stems[:5].to_pylist()):  # noqa: PTH113 (never raises)
+                paths = pc.binary_join_element_wise(
+                    stems.cast(pa.string()), *arrow.from_strings([suffix, ""])
+                )
+                context.pictures, context.columns["pictures"] = pictures.from_column(paths, base), (name,)
+                return
+    context.notes.append("--images is not used, as no column names pictures in that folder.")
+
+
+def _embedding_columns(table: Table, used: set[str]) -> list[str]:
+    lists = [name for name in claimants(table, "embeddings", used) if table.axes(name) == 2]
+    spread = [name for name in table.names if name not in used and headers.is_feature(name)]
+    return lists[:1] or (spread if len(spread) > 1 and all(map(table.holds_numbers, spread)) else [])
+
+
+def _add_metadata(context: Context, table: Table, names: list[str]) -> None:
+    unused = []
+    for name in names:
+        kind = getattr(table.columns[name], "type", None)
+        is_heavy = (
+            kind is None or pa.types.is_struct(kind) or pa.types.is_binary(kind) or table.axes(name) > 1
+        )
+        if is_heavy:
+            unused.append(name)
+        elif (column := cells.as_metadata(table.column(name), table.marks)) is not None:
+            context.metadata[name] = ids.without_folders(column)
+    if unused:
+        context.notes.append(f"Not used: {listing(unused)}.")

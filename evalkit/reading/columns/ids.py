@@ -1,0 +1,148 @@
+"""Row ids: one spelling in every format, no absolute paths, and no repeats."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evalkit.errors import InputError, listing
+from evalkit.reading.tables import cells
+from evalkit.runs import arrow
+from evalkit.runs.arrow import Column
+
+ABSOLUTE = r"^(?:/[^/]+/|/[^/]+\.\w+$|~\w*[/\\]|[A-Za-z]:[/\\]|\\\\|\.\.[/\\]|file:/)"
+# Plainly a place on a disk, unlike the classes /m/09x0r and /Arts/Music.
+ROOTED = (
+    r"^(?:/(?:home|Users|root|mnt|media|data|tmp|var|opt|srv|scratch|work|workspace|kaggle|content)/"
+    r"|~\w*/|[A-Za-z]:[/\\])"
+)
+_HOME = r"(?i)^.*/(?:home|users)/[^/]+(?:/|$)|^~\w*/"
+_OPENING = r"^\s*(?:[\w.]*[(\[]?')?"  # what `cells.unquoted` takes off
+_IS_ROOTED = re.compile(ROOTED).match
+_WHOLE = r"^(?:0|-?[1-9][0-9]{0,17})(?:\.0+)?$"
+
+
+def as_ids(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Integers if every id is one, so that a CSV's ids join an array's; else text. None for other types."""
+    if pa.types.is_integer(column.type):
+        return column
+    if pa.types.is_floating(column.type):
+        values = cells.numbers(column).astype(np.float64)
+        if np.array_equal(np.floor(values), values, equal_nan=True) and not (abs(values) > 2**53).any():
+            return arrow.chunked(arrow.from_numpy(np.nan_to_num(values).astype(np.int64), np.isnan(values)))
+        column = arrow.chunked(arrow.from_numpy(values, np.isnan(values)))
+    try:
+        text = column if arrow.is_text(column.type) else column.cast(pa.string())
+    except pa.ArrowException:
+        return None
+    if pc.any(pc.match_substring_regex(text, r"^\s|[\s)\]']$")).as_py():
+        text = pc.replace_substring_regex(cells.unquoted(text), cells.WRAPPER, r"\1")
+    if all(pc.all(pc.match_substring_regex(part, _WHOLE)).as_py() for part in (text.drop_null()[:1], text)):
+        return pc.replace_substring_regex(text, r"\.0+$", "").cast(pa.int64())
+    return text
+
+
+def first_places(ids: Column) -> np.ndarray | None:
+    """For each row, the first row with its id; None if no id repeats. Null ids never repeat."""
+    if not ids.null_count:
+        keys = np.sort(arrow.to_numpy(ids) if pa.types.is_integer(ids.type) else _fingerprints(ids))
+        if not (keys[1:] == keys[:-1]).any():
+            return None
+    values, codes = arrow.encode(ids)
+    if len(values) == len(ids) - ids.null_count:
+        return None
+    rows = np.arange(len(ids))
+    first = np.empty(len(values) + 1, np.int64)
+    first[codes[::-1]] = rows[::-1]
+    return np.where(codes < 0, rows, first[codes])
+
+
+def _fingerprints(text: Column) -> np.ndarray:
+    """Numbers that differ only if the strings do. Sorting them takes a fraction of a hash table's memory."""
+    weights = np.random.default_rng(0).integers(0, 2**64, 256, np.uint64)
+    keys = np.empty(len(text), np.uint64)
+    for start in range(0, len(text), 4096):
+        piece = arrow.chunked(text)[start : start + 4096].cast(pa.large_string()).combine_chunks()
+        bounds = np.frombuffer(piece.buffers()[1], np.int64, len(piece) + 1, 8 * piece.offset)
+        data = np.frombuffer(piece.buffers()[2] or b"", np.uint8)[bounds[0] : bounds[-1]]
+        bounds = bounds - bounds[0]
+        places = np.arange(len(data)) - np.repeat(bounds[:-1], np.diff(bounds))
+        totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(weights[places & 255] * data)])
+        keys[start : start + len(piece)] = np.diff(totals[bounds])
+    return keys
+
+
+def repeated(ids: Column, first: np.ndarray) -> str:
+    """The ids that repeat, for a message. `first` is from `first_places`."""
+    rows = np.unique(first[first != np.arange(len(first))])
+    return shown(arrow.take(ids, rows))
+
+
+def shown(ids: Column) -> str:
+    """The first few ids, for a message or a note."""
+    return listing(map(cells.quoted, without_folders(ids[:5]).to_pylist()), len(ids))
+
+
+def padding(ids: Column, first: np.ndarray, ranks: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Which rows a distributed sampler added to even out the ranks: those that repeat another rank's row."""
+    again = first != np.arange(len(first))
+    if (bad := again & (ranks == ranks[first])).any():
+        raise InputError(f"one rank logged the ids {shown(arrow.take(ids, np.flatnonzero(bad)))} twice.")
+    if (bad := again & (target != target[first])).any():
+        raise InputError(
+            f"ranks logged the ids {shown(arrow.take(ids, np.flatnonzero(bad)))} with different labels. "
+            "Log each example's index in the whole data set, not a count that each rank starts from 0."
+        )
+    return again
+
+
+def filled(ids: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """A row without an id, among rows that have one, goes by its position."""
+    if ids.null_count in (0, len(ids)):
+        return None if ids.null_count else ids
+    places = arrow.from_numpy(np.arange(len(ids))).cast(pa.string())
+    return pc.coalesce(ids.cast(pa.string()), pc.utf8_replace_slice(places, 0, 0, "row "))
+
+
+def without_folders(column: Column, pattern: str = ABSOLUTE) -> Column:
+    """Absolute paths, known by the anchored `pattern`, cut to their last step. Other values stay."""
+    if not arrow.is_text(column.type) or not arrow.matches(column, _OPENING + pattern[1:]).any():
+        return column
+    paths = cells.unquoted(column)
+    return pc.if_else(pc.match_substring_regex(paths, pattern), _tails(paths, 1), column)
+
+
+def public_name(name: str) -> str:
+    """The name of a class, split or column, cut to its last step if it is a path."""
+    return _tails(arrow.from_strings([name]), 1)[0].as_py() if _IS_ROOTED(name) else name
+
+
+def _tails(text: Column, steps: int) -> Column:
+    inside = pc.replace_substring_regex(pc.utf8_rtrim(pc.replace_substring(text, "\\", "/"), "/"), _HOME, "")
+    tails = pc.replace_substring_regex(inside, rf"(?s)^.*/((?:[^/]*/){{{steps - 1}}}[^/]*)$", r"\1")
+    tails = pc.replace_substring_regex(tails, r"^(?:[A-Za-z]:|\.\.)?/+", "")
+    tails = pc.replace_substring_regex(tails, "^$", "~")
+    return pc.if_else(pc.match_substring_regex(text, ABSOLUTE), tails, text)
+
+
+def private(columns: Sequence[pa.ChunkedArray | None]) -> list[pa.ChunkedArray | None]:
+    """A run's ids, with absolute paths cut to the fewest last steps that keep different paths apart.
+
+    So the same files get the same ids on any machine. If three steps are not enough, a hash is added.
+    """
+    texts = {i: c.cast(pa.string()) for i, c in enumerate(columns) if c is not None and arrow.is_text(c.type)}
+    if not any(arrow.matches(text, ABSOLUTE).any() for text in texts.values()):
+        return list(columns)
+    paths = pc.unique(
+        pa.chunked_array([chunk for text in texts.values() for chunk in text.chunks])
+    ).drop_null()
+    names = next((tails for n in (1, 2, 3) if first_places(tails := _tails(paths, n)) is None), None)
+    if names is None:
+        pairs = zip(paths.to_pylist(), _tails(paths, 1).to_pylist(), strict=True)
+        names = arrow.from_strings(
+            [f"{tail}#{hashlib.sha256(path.encode()).hexdigest()[:12]}" for path, tail in pairs]
+        )
+    return [names.take(pc.index_in(texts[i], paths)) if i in texts else c for i, c in enumerate(columns)]

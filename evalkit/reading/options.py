@@ -1,0 +1,61 @@
+"""What a user can say about a file that evalkit would otherwise infer."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from os import PathLike
+from typing import Any
+
+from evalkit.errors import InputError
+
+CHOICES = {
+    "task": ("classification", "regression"),
+    "score_kind": ("probs", "logits", "ranking"),
+    "labels": ("names", "positions"),
+    "repeats": ("last", "pool"),
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field is a keyword of `evaluate` and a flag of the reading commands."""
+
+    split: str | None = None
+    classes: str | PathLike[str] | Sequence[Any] | None = None  # a file, "a,b,c", or the labels
+    truth: str | PathLike[str] | None = None  # a second file that holds the true labels
+    images: str | PathLike[str] | None = None  # the folder that picture paths start from
+    task: str | None = None
+    drop: Sequence[str] = ()
+    target: str | None = None  # this and the next four name columns
+    predicted: str | None = None
+    scores: str | None = None  # one column, "a,b,c", or a pattern such as "p_*"
+    confidence: str | None = None
+    id: str | None = None
+    score_kind: str | None = None
+    positive: str | None = None
+    threshold: float | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    labels: str | None = None  # whether labels are the classes' names or positions, when both would fit
+    where: Sequence[str] | Mapping[str, Any] = ()  # "COL=VALUE" each, or values by column
+    repeats: str | None = None  # what to do when all the rows seem to come again
+    common_rows: bool = False  # accept predictions for only some of the labels
+    free_text: bool | None = None  # predictions are a language model's answers, and a blank one is wrong
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"--{name.replace('_', '-')} is one of {', '.join(choices)}, not {value!r}.")
+        if self.threshold is not None and not (
+            isinstance(self.threshold, Real) and math.isfinite(self.threshold)
+        ):
+            raise InputError(f"--threshold is a finite number, not {self.threshold!r}.")
+        drop = [self.drop] if isinstance(self.drop, str) else self.drop or ()
+        object.__setattr__(self, "drop", tuple(map(str, drop)))
+
+    @property
+    def named(self) -> list[str]:
+        """The columns that these options name."""
+        given = (self.target, self.predicted, self.scores, self.confidence, self.id)
+        return [str(name) for name in given if name is not None]

@@ -1,0 +1,236 @@
+"""Read predictions, wherever and however they are saved, into a `Run`.
+
+    source -> Table -> Roles -> Outputs and Context, for every row -> Rows, for each split -> Run
+
+Each step is a module beside this one. None guesses: where two readings fit, it raises `InputError`.
+"""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from evalkit.errors import InputError, listing
+from evalkit.reading.columns import classes, doubts, ids, labels, outputs, splits
+from evalkit.reading.columns.context import read_context
+from evalkit.reading.columns.roles import Roles, assign
+from evalkit.reading.columns.rows import Reading, Split
+from evalkit.reading.columns.task import decide_task
+from evalkit.reading.columns.truth import join_truth
+from evalkit.reading.folder import Folder, open_folder, read_card
+from evalkit.reading.options import ReadOptions
+from evalkit.reading.tables import formats, values
+from evalkit.reading.tables.table import Table, blamed
+from evalkit.runs import arrow, layout
+from evalkit.runs.run import Run, Task
+
+_NO_FOLDER = Folder({}, {}, {}, (), None, (), (), True)
+_DEFAULTS = ReadOptions()
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str = "predictions"  # of the run
+    file: str = ""  # for messages; empty for values in memory
+    base: Path = Path()  # where picture paths start
+    folder: Folder = _NO_FOLDER
+
+
+def read_run(source: Any, options: ReadOptions = _DEFAULTS) -> Run:
+    """Read a run directory, a file, a folder of Parquet parts, a DataFrame, an Arrow table or a dict of arrays.
+
+    Raises `InputError`, which names the file and the remedy, for anything that has no one clear reading.
+    """
+    table, origin = _open(source, options)
+    with blamed(origin.file):
+        if (unknown := table.drop(options.drop)) and options.truth is None:
+            raise InputError(f"--drop names {listing(unknown)}, which is not a column. {table.listed()}")
+        if not len(table) or not table.names:
+            raise InputError("it has no rows of data. Save the predictions again.")
+        values.spread_printed_scores(table)
+    joined = None if options.truth is None else join_truth(table, origin.file, options)
+    declared = _declared_classes(table, origin, options)
+    with blamed(origin.file):
+        options = _with_run_facts(options, origin.folder)
+        is_run = isinstance(source, Mapping) or bool(origin.folder.files)
+        roles = assign(table, options, is_run, joined)
+        if not origin.file:
+            _refuse_mixed_types(table, roles)
+        return _run(table, origin, roles, options, declared)
+
+
+def _open(source: Any, options: ReadOptions) -> tuple[Table, Origin]:
+    if isinstance(source, str | PathLike):
+        return _open_path(Path(source).expanduser(), options)
+    if isinstance(source, Mapping):
+        return values.from_mapping(source, options.named), Origin()
+    if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
+        return values.from_frame(source), Origin()
+    if isinstance(source, pa.Table) or (hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns")):
+        return values.from_arrow(source if isinstance(source, pa.Table) else pa.table(source)), Origin()
+    raise InputError(
+        f"Expected a path, a DataFrame or a dict of arrays, got {type(source).__name__}. "
+        "For two arrays, call evaluate(predicted=..., target=...)."
+    )
+
+
+def _open_path(path: Path, options: ReadOptions) -> tuple[Table, Origin]:
+    name = path.resolve().name
+    if not path.is_dir():
+        base = path.absolute().parent
+        return formats.read_file(path, options), Origin(formats.stem(name), name, base, _card_only(base))
+    path = path.resolve()
+    if name == layout.PREDICTIONS and (path.parent / layout.ABOUT).is_file():
+        return _open_path(path.parent, options)
+    is_run = (path / layout.PREDICTIONS).is_dir() or layout.loose_files(path)
+    if not is_run and formats.parquet_parts(path):
+        return formats.read_path(path, options), Origin(name, name, path, _card_only(path))
+    folder = open_folder(path)
+    file = folder.files[0].name if folder.files[0].parent == path else name
+    origin = Origin(str(folder.about.get("name") or name), file, path, folder)
+    with blamed(file):
+        return formats.read_files(folder.files, path, options), origin
+
+
+def _card_only(folder: Path) -> Folder:
+    """Outside a run directory, only a card.yaml beside the predictions speaks for them."""
+    return replace(_NO_FOLDER, card=read_card(folder / layout.CARD))
+
+
+def _with_run_facts(options: ReadOptions, folder: Folder) -> ReadOptions:
+    """What run.json declares, unless a flag says otherwise."""
+    facts: dict[str, Any] = {
+        key: folder.about.get(key) for key in ("task", "score_kind", "threshold", "positive")
+    }
+    facts["labels"] = "positions" if folder.positions and options.truth is None else None
+    try:
+        return replace(options, **{key: fact for key, fact in facts.items() if getattr(options, key) is None})
+    except InputError as error:
+        raise InputError(f"in run.json, {str(error).removeprefix('--')}") from error
+
+
+def _declared_classes(table: Table, origin: Origin, options: ReadOptions) -> list[str] | None:
+    if options.classes is not None:
+        given = classes.given_classes(options.classes, options.encoding)
+        own = [labels.spelling(name) for name in table.classes or ()]
+        if own != given and sorted(own) == sorted(given) and not all(map(labels.is_integer, own)):
+            raise InputError(
+                f"{origin.file or 'The table'} lists the classes in another order than --classes does: "
+                f"{classes.some(own)}. Leave out --classes."
+            )
+        return given
+    listed = origin.folder.about.get("classes") or table.classes
+    if listed and not isinstance(listed, list | dict | int):
+        raise InputError("In run.json, classes must be a list of the classes' names.")
+    return classes.given_classes(listed) if listed else None
+
+
+def _refuse_mixed_types(table: Table, roles: Roles) -> None:
+    """In memory, 0 and "0" are different values, and to find both usually means a slip."""
+    if roles.predicted is None or table.marks is not None:
+        return
+    pair = sorted((roles.target, roles.predicted), key=lambda name: arrow.is_text(table.sample(name).type))
+    numbers, text = (table.sample(name) for name in pair)
+    if arrow.is_number(numbers.type) and arrow.is_text(text.type) and arrow.matches(text, r"^-?\d+$").all():
+        raise InputError(
+            f"{pair[0]} holds numbers, such as {numbers[0]}, and {pair[1]} holds text, such as "
+            f"{text[0].as_py()!r}. Convert them to one type."
+        )
+
+
+def _run(table: Table, origin: Origin, roles: Roles, options: ReadOptions, declared: list[str] | None) -> Run:
+    folder = origin.folder
+    places = splits.split_rows(table, roles.split, options.split)
+    task = decide_task(table, roles, options, declared is not None)
+    found = _outputs(table, roles, options, declared, task, folder)
+    normalisation = {key: folder.about.get(key) for key in ("mean", "std", "layout")}
+    context = read_context(
+        table, roles, _picture_base(origin, options), normalisation, options.images is not None
+    )
+    references = [
+        replace(old, target=new) for old, new in zip(folder.references, found.references, strict=True)
+    ]
+    keys = ids.private([*context.ids.values(), *(reference.ids for reference in references)])
+    references = [
+        replace(old, ids=new) for old, new in zip(references, keys[len(context.ids) :], strict=True)
+    ]
+    context.ids = dict(zip(context.ids, keys, strict=False))
+    reading = Reading(table, roles, found, context, folder.ranks, folder.written)
+    (main, *others), left_out = _splits(reading, places)
+    return Run(
+        name=origin.name,
+        task=task,
+        classes=tuple(found.classes),
+        rows=main.rows,
+        others=tuple(split.rows for split in others),
+        references=tuple(references),
+        score_kind=found.score_kind,
+        score_columns=found.score_columns,
+        positive=found.positive,
+        threshold=found.threshold,
+        about=folder.about,
+        card=folder.card,
+        history=folder.history,
+        source=origin.file,
+        roles=_role_line(reading, main),
+        notes=(*folder.notes, *table.notes, *found.notes, *main.notes, *left_out, *context.notes),
+        complete=folder.complete,
+    )
+
+
+def _outputs(
+    table: Table, roles: Roles, options: ReadOptions, declared: list[str] | None, task: Task, folder: Folder
+) -> outputs.Outputs:
+    targets = [reference.target for reference in folder.references]
+    if task == "regression":
+        return replace(outputs.regression(table, roles), references=targets)
+    known = [labels.labels_of("target of the references", values.as_column(target)) for target in targets]
+    found = outputs.classification(table, roles, options, declared, known)
+    if not folder.about:
+        doubts.refuse_doubtful(table, roles, found, options)
+    return found
+
+
+def _picture_base(origin: Origin, options: ReadOptions) -> Path:
+    if options.images is None:
+        return origin.base.absolute()
+    if not Path(options.images).is_dir():
+        raise InputError(f"--images {Path(options.images).name} is not a folder. Check the path.")
+    return Path(options.images).absolute()
+
+
+def _splits(reading: Reading, places: dict[str | None, np.ndarray | None]) -> tuple[list[Split], list[str]]:
+    """The split to report comes first. A fault in another only leaves that one out."""
+    found, notes = [], []
+    for i, (name, rows) in enumerate(places.items()):
+        try:
+            found.append(reading.split(name, rows))
+        except InputError as error:
+            if i == 0:
+                raise
+            notes.append(f"The split {name!r} is not used: {str(error).partition('. ')[0].rstrip('.')}.")
+    return found, notes
+
+
+def _role_line(reading: Reading, main: Split) -> str:
+    roles = reading.roles
+    positive = reading.outputs.positive
+    played: dict[str, Sequence[str | None]] = {
+        "truth": [roles.target],
+        "prediction": [roles.predicted],
+        "scores": roles.scores.columns if roles.scores else [],
+        f"score of {reading.outputs.classes[positive] if positive is not None else ''}": [roles.score],
+        "top-1 confidence": [roles.confidence],
+        "id": [main.id],
+        "split": [roles.split],
+        **reading.context.columns,
+    }
+    shown = {
+        role: [name or "(unnamed)" for name in names if name is not None] for role, names in played.items()
+    }
+    return "; ".join(f"{role}: {listing(names, most=3)}" for role, names in shown.items() if names)

@@ -1,0 +1,178 @@
+"""Tables from values in memory: arrays, lists, DataFrames and Arrow tables."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evalkit.errors import InputError, listing
+from evalkit.metrics.arrays import to_numpy
+from evalkit.metrics.classes import distinct_names
+from evalkit.reading import headers
+from evalkit.reading.columns import labels
+from evalkit.reading.tables import cells
+from evalkit.reading.tables.table import Table
+from evalkit.runs import arrow
+
+CLASS_KEYS = ("classes", "class names", "classnames", "target names", "label names")
+_ESSENTIAL = ("target", "predicted", "scores", "confidence", "id", "split")
+
+
+def from_arrow(table: pa.Table) -> Table:
+    names = distinct_names(name.strip() for name in table.column_names)
+    return Table(_spread(dict(zip(names, map(cells.plain, table.columns), strict=True))), len(table))
+
+
+def _spread(columns: dict[str, Any]) -> dict[str, Any]:
+    """With a column for each field of a column of records."""
+    spread = {}
+    for name, column in columns.items():
+        for own in cells.fields(name, getattr(column, "type", pa.null())):
+            inner = column if own == name else cells.plain(pc.struct_field(column, [own[len(name) + 1 :]]))
+            spread[own] = inner
+    return spread
+
+
+def spread_printed_scores(table: Table) -> None:
+    """Give each class a column, where scores are printed as {'cat': 0.7, 'dog': 0.3}."""
+    for name in table.names:
+        if headers.claim(name).role != "scores" or not table.holds_text(name):
+            continue
+        if not (first := str(table.sample(name)[0])).startswith("{"):
+            continue
+        keys = re.findall(r"""[{,]\s*['"]?([^{'",:]+)['"]?:\s*[-\w.(]*\d""", first)
+        if 1 < len(keys) == first.count(":") <= 1000:
+            text = table.column(name)
+            for key in keys:
+                pattern = rf"""[{{,]\s*['"]?\Q{key}\E['"]?:(?P<value>[^,}}]+)"""
+                table.columns[f"{name}.{key}"] = pc.struct_field(pc.extract_regex(text, pattern), "value")
+            del table.columns[name]
+
+
+def from_frame(frame: Any) -> Table:
+    """A pandas DataFrame. An index counts as a column if it has a name or holds text."""
+    index = frame.index
+    if any(name is not None for name in index.names) or (index.nlevels == 1 and index.dtype.kind == "O"):
+        frame = frame.reset_index(drop=any(name in frame.columns for name in index.names))
+    names = distinct_names(str(name).strip() for name in frame.columns)
+    return Table(_spread({name: _from_series(frame.iloc[:, i]) for i, name in enumerate(names)}), len(frame))
+
+
+def _from_series(series: Any) -> pa.ChunkedArray | np.ndarray:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
+        return as_column(series.to_numpy())
+    try:
+        return cells.plain(pa.array(series, from_pandas=True))
+    except pa.ArrowException, OverflowError, TypeError, ValueError:
+        return as_column(series.astype(object).where(series.notna(), None).tolist())
+
+
+def from_mapping(arrays: Mapping[Any, Any], named: Sequence[str] = ()) -> Table:
+    """Arrays by name. Single values are left out, and so are arrays of another length that play no role."""
+    found = {str(key).strip(): value for key, value in arrays.items() if value is not None}
+    classes = next((found.pop(key) for key in list(found) if headers.words(key) in CLASS_KEYS), None)
+    columns = {name: as_column(value) for name, value in found.items() if _is_sequence(value)}
+    lengths = {name: len(column) for name, column in columns.items()}
+    essential = [name for name in named if name in lengths]
+    essential = essential or [name for name in lengths if headers.claim(name).role in _ESSENTIAL]
+    if len({lengths[name] for name in essential}) > 1:
+        sizes = listing((f"{name} has {lengths[name]:,} rows" for name in essential), most=10)
+        raise InputError(f"{sizes}. Expected one length; name the arrays to use, or --drop the others.")
+    usual = Counter(lengths[name] for name in essential or lengths).most_common(1)
+    table = Table(
+        {name: c for name, c in columns.items() if len(c) == usual[0][0]}, usual[0][0] if usual else 0
+    )
+    if others := [name for name in columns if name not in table.columns]:
+        table.notes.append(f"Left out {listing(others)}: not {len(table):,} rows long like the rest.")
+    _name_by_frames(table, found)
+    if classes is not None and _is_sequence(classes):
+        table.classes = to_numpy(classes).ravel().tolist()
+    return table
+
+
+def _name_by_frames(table: Table, arrays: dict[str, Any]) -> None:
+    """The header of a DataFrame of scores, or of one-hot labels, names the classes."""
+    for name, value in arrays.items():
+        header = list(map(str, getattr(value, "columns", ())))
+        if len(header) < 2 or name not in table.columns or header == list(map(str, range(len(header)))):
+            continue
+        parsed = [headers.per_class(column) for column in header]
+        classes = [own[1] for own in parsed if own] if all(parsed) else header
+        if headers.claim(name).role == "target":
+            table.columns[name] = labels.hot_labels(table, [name], classes)
+        elif headers.claim(name).role in ("scores", "predicted"):
+            table.classes = list(classes)
+
+
+def _is_sequence(value: object) -> bool:
+    return (
+        hasattr(value, "__len__")
+        and not isinstance(value, str | bytes | Mapping)
+        and getattr(value, "ndim", 1) > 0
+    )
+
+
+def as_column(values: Any) -> pa.ChunkedArray | np.ndarray:
+    """Any array or list as an Arrow column, or as a NumPy array if each row holds several values."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return cells.plain(values)
+    if isinstance(values, list | tuple | range):
+        return _from_objects(list(values))
+    if hasattr(values, "notna") and values.ndim == 1:
+        return _from_series(values)
+    array = to_numpy(values)
+    if array.ndim > 1 and array.size == len(array):
+        array = array.reshape(-1)
+    if array.dtype.kind == "O":
+        return _from_objects(array.tolist())
+    if array.ndim > 1:
+        return array
+    if array.dtype.kind in "biuf":
+        return arrow.chunked(arrow.from_numpy(array if array.itemsize <= 8 else array.astype(np.float64)))
+    names, codes = np.unique(array, return_inverse=True)
+    if names.dtype.kind == "U" and (names.view(f"{names.dtype.str[0]}u4") > sys.maxunicode).any():
+        raise InputError("an array of text is damaged: it holds what is no character. Save it again.")
+    text = [
+        name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in names.tolist()
+    ]
+    return arrow.chunked(arrow.take(arrow.from_strings(text), codes))
+
+
+def _from_objects(values: list[Any]) -> pa.ChunkedArray | np.ndarray:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds and all(issubclass(kind, Real | np.bool_) for kind in kinds):
+        array = np.array([False if value is None else value for value in values])
+        is_exact = array.dtype.kind != "O" and not (kinds == {int} and array.dtype.kind == "f")
+        if is_exact:
+            return arrow.chunked(arrow.from_numpy(array, np.array([value is None for value in values])))
+    elif any(hasattr(kind, "shape") or hasattr(kind, "tobytes") or kind in (list, tuple) for kind in kinds):
+        if not any(issubclass(kind, str) for kind in kinds) and (stacked := _stacked(values)) is not None:
+            return as_column(stacked)
+    elif kinds and kinds <= {bytes, dict}:
+        try:
+            return cells.plain(pa.array(values))
+        except pa.ArrowException, OverflowError:
+            pass
+    return arrow.chunked(arrow.from_strings([_as_text(value) for value in values]))
+
+
+def _stacked(values: list[Any]) -> np.ndarray | None:
+    """Rows of numbers of one shape as one array, with NaN for what is missing."""
+    try:
+        shape = to_numpy(next(value for value in values if value is not None)).shape
+        array = to_numpy([np.full(shape, np.nan) if value is None else value for value in values])
+        return array.astype(np.float64) if array.dtype.kind == "O" else array
+    except ValueError, TypeError, OverflowError:
+        return None
+
+
+def _as_text(value: object) -> str | None:
+    if value is None or (isinstance(value, float) and value != value):
+        return None
+    return str(value.tolist() if isinstance(value, np.ndarray) else value)

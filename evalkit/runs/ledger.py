@@ -1,0 +1,20 @@
+"""The account of a run's rows: each one that was read is scored, or set aside for a stated reason."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SetAside:
+    count: int
+    reason: str  # follows "120 rows", as in "without a label". The card shows it, so it quotes no row.
+
+
+@dataclass(frozen=True)
+class Ledger:
+    scored: int
+    set_aside: tuple[SetAside, ...] = ()
+
+    @property
+    def read(self) -> int:
+        """The rows of every split, and the labels in a second file that no prediction matches."""
+        return self.scored + sum(entry.count for entry in self.set_aside)

@@ -1,0 +1,182 @@
+"""Take a directory for a new run, alone or as one of several ranks.
+
+Ranks never wait on each other through `torch.distributed`, which would hang if only some of them made a
+writer. They take turns under a lock in the directory, and know each other by a token of their launch.
+"""
+
+import secrets
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from evalkit.errors import InputError, listing, warn_user
+from evalkit.files import digest, write_atomic
+from evalkit.runs import layout
+from evalkit.runs.layout import Status
+from evalkit.writing.processes import Team
+
+PATIENCE = 60.0  # seconds to wait for the lock
+
+
+class Claim:
+    """One rank's hold on a run directory.
+
+    Its files go to `folder`. That is the run itself, unless a run is there to be replaced: then it is a
+    hidden folder inside it, until `replace_old_run` is called. Raises `InputError` if the run is taken
+    and `overwrite` is not set.
+    """
+
+    def __init__(self, run: Path, team: Team, about: bytes, overwrite: bool) -> None:
+        self.run, self.team = run, team
+        self.folder = run / f".incoming-{team.rank:04}"
+        self.status = Status(team.ranks, team.launch, owner=secrets.token_hex(8))
+        self.status.digests[layout.ABOUT] = digest(about)
+        run.mkdir(parents=True, exist_ok=True)
+        with self._locked():
+            taken = self._is_taken(_statuses(run))
+            if taken and not overwrite:
+                raise InputError(
+                    f"{run} already holds a run. Choose another folder, or pass overwrite=True to replace "
+                    "its predictions and history; card.yaml and reports are kept."
+                )
+            shutil.rmtree(self.folder, ignore_errors=True)
+            (self.folder / layout.STATUS).mkdir(parents=True)
+            write_atomic(self.folder / layout.ABOUT, about)
+            self.save_status()
+            if not taken:
+                self._move_in()
+
+    @property
+    def waiting(self) -> bool:
+        """Whether the old run is still in place."""
+        return self.folder != self.run
+
+    def save_status(self, **changes: Any) -> None:
+        """Write the status with these changes, and keep them if that succeeds."""
+        status = replace(self.status, **changes)
+        write_atomic(layout.status_path(self.folder, self.team.rank), status.encoded())
+        self.status = status
+
+    def check_owner(self) -> None:
+        """Stop a writer whose run was overwritten, since its parts would pass for the newer writer's."""
+        path = layout.status_path(self.folder, self.team.rank)
+        if not path.exists() or layout.read_json(path).get("owner") != self.status.owner:
+            raise InputError(
+                f"The run in {self.run} was deleted or overwritten while this RunWriter had it open. "
+                "Give each writer a folder of its own."
+            )
+
+    def replace_old_run(self) -> None:
+        """Put what this rank has written in the old run's place."""
+        with self._locked():
+            self.check_owner()
+            self._move_in()
+
+    def _move_in(self) -> None:
+        found, rank = _statuses(self.run), self.team.rank
+        joining = self._is_joining(found)
+        if joining and rank in found:  # the other ranks may still be writing, or have begun again
+            self.save_status(attempt=max(found[rank].attempt + 1, *(s.attempt for s in found.values())))
+        parts = [
+            path for name in layout.PART_FOLDERS for path in layout.parts_in(self.folder / name).values()
+        ]
+        status = layout.status_path(self.folder, rank)
+        # Rank 0 keeps run.json and the history. Until it comes, the first rank's run.json stands in.
+        shared = (
+            [self.folder / layout.ABOUT, self.folder / layout.HISTORY] if rank == 0 or not joining else []
+        )
+        if self._is_taken(found):
+            _clear(self.run, found, rank if joining else None)
+        for path in filter(Path.exists, [status, *shared, *parts]):
+            place = self.run / path.relative_to(self.folder)
+            place.parent.mkdir(exist_ok=True)
+            if path in shared:
+                keep_if_edited(self.run, [place], found.values())
+            path.replace(place)
+        incoming, self.folder = self.folder, self.run
+        shutil.rmtree(incoming, ignore_errors=True)
+
+    def _is_joining(self, found: dict[int, Status]) -> bool:
+        """Whether ranks of this very job have opened the run."""
+        jobs = {(status.launch, status.ranks) for status in found.values()}
+        return self.team.ranks > 1 and (self.team.launch, self.team.ranks) in jobs
+
+    def _is_taken(self, found: dict[int, Status]) -> bool:
+        if self._is_joining(found):
+            return self.team.rank in found
+        return bool(found or _foreign(self.run))
+
+    def _locked(self) -> AbstractContextManager[None]:
+        return _locked(self.run / f".opening{self.team.launch}")
+
+
+@contextmanager
+def _locked(lock: Path) -> Iterator[None]:
+    """Making a folder is atomic on every file system, network ones included."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        with suppress(FileExistsError):
+            lock.mkdir()
+            break
+        if time.monotonic() > deadline:
+            raise InputError(f"Another process is opening this run. If none is, delete the folder {lock}.")
+        time.sleep(0.01)
+    try:
+        yield
+    finally:
+        lock.rmdir()
+
+
+def _statuses(run: Path) -> dict[int, Status]:
+    try:
+        return layout.read_statuses(run)
+    except InputError:  # a damaged run can be replaced like any other
+        return {0: Status()}
+
+
+def _foreign(run: Path) -> list[Path]:
+    """What makes this folder a run, supposing that no RunWriter has left its status."""
+    about = [run / layout.ABOUT] if (run / layout.ABOUT).exists() else []
+    return [*about, *layout.loose_files(run), *layout.parts_in(run / layout.PREDICTIONS).values()]
+
+
+def _clear(run: Path, statuses: dict[int, Status], rank: int | None) -> None:
+    """Delete what one rank wrote, or all of them. What others wrote or edited is only moved aside."""
+    shared = [run / layout.ABOUT, run / layout.HISTORY]
+    if not statuses:
+        set_aside(run, sorted({*_foreign(run), *filter(Path.exists, shared)}))
+    elif rank in (None, 0):
+        keep_if_edited(run, shared, statuses.values())
+        (run / layout.HISTORY).unlink(missing_ok=True)
+    for folder in layout.PART_FOLDERS:
+        for part, path in layout.parts_in(run / folder).items():
+            if rank in (None, part.rank):
+                path.unlink()
+    if rank is None:
+        scratch = [f"{folder}/.part-*.partial" for folder in layout.PART_FOLDERS]
+        for pattern in (*scratch, f"{layout.STATUS}/rank-*.json"):
+            for path in run.glob(pattern):
+                path.unlink()
+
+
+def keep_if_edited(run: Path, files: list[Path], statuses: Iterable[Status]) -> None:
+    """Move aside those of `files` that are not as one of these writers left them."""
+    written = {item for status in statuses for item in status.digests.items()}
+    present = filter(Path.exists, files)
+    if edited := [file for file in present if (file.name, digest(file.read_bytes())) not in written]:
+        set_aside(run, edited)
+
+
+def set_aside(run: Path, files: list[Path]) -> None:
+    """Move files that someone else wrote or edited out of the way, and say so."""
+    folder = next(path for n in count(1) if not (path := run / f"replaced-{n}").exists())
+    names = [file.relative_to(run) for file in files]
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (run / name).rename(folder / name)
+    warn_user(f"{listing(names)} may hold someone's own work, and moved to {folder}.")
