@@ -34,6 +34,7 @@ class Outputs:
     score_columns: tuple[str, ...] = ()
     positive: int | None = None
     threshold: float | None = None
+    no_answer: int | None = None  # the last of `classes`, when it stands for blank predictions
 
 
 @dataclass(frozen=True)
