@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 type Column = pa.Array | pa.ChunkedArray
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
@@ -75,6 +77,31 @@ def take(column: Column, rows: np.ndarray) -> Column:
         return column[rows[0] : rows[-1] + 1]  # a split is usually one stretch, which needs no copy
     missing = rows < 0
     return column.take(from_numpy(rows, missing if missing.any() else None))
+
+
+def spread_rows(length: int, count: int) -> np.ndarray:
+    """At most `count` ascending positions from all over `length` rows, the same on every call.
+
+    One is drawn from each of `count` equal stretches, since a fixed step could follow a cycle in the rows.
+    """
+    if length <= count:
+        return np.arange(length)
+    edges = np.arange(count + 1) * length // count
+    offsets = np.arange(count) ** 2 * _GOLDEN_RATIO % 1  # evenly scattered, without loading numpy.random
+    return edges[:-1] + (offsets * np.diff(edges)).astype(np.intp)
+
+
+def sample(column: Column, count: int) -> pa.ChunkedArray:
+    """At most `count` cells from all over a column, in their order."""
+    column = chunked(column)
+    rows = spread_rows(len(column), count)
+    # Taking from the whole column would first copy all its chunks into one.
+    starts = np.cumsum([0, *map(len, column.chunks)])
+    rows_by_chunk = np.split(rows, np.searchsorted(rows, starts[1:]))
+    pieces = zip(column.chunks, starts, rows_by_chunk, strict=False)
+    return pa.chunked_array(
+        [take(chunk, own - start) for chunk, start, own in pieces if len(own)], column.type
+    )
 
 
 def blank(column: Column, where: np.ndarray) -> Column:

@@ -10,6 +10,7 @@ from evalkit.errors import InputError
 from evalkit.runs import arrow
 from evalkit.runs.arrow import Column
 
+SAMPLE = 200  # cells that show what kind of values a column holds
 MISSING = r"(?i)^(|nan|-nan|na|n/a|#n/a|<na>|none|null|\\n|\?|-|--|–|—|\.)$"
 # What print() leaves around one value: tensor(1, device='cuda:0'), np.float32(0.5), array([2]).
 WRAPPER = r"(?s)^(?:tensor|Tensor[A-Z]\w*|array|tf\.Tensor|(?:np|numpy)\.\w+)\((.*?)(?:,\s*\w+=.*)?\)$"
@@ -150,7 +151,7 @@ def refuse(bad: np.ndarray, column: Column, problem: Callable[[str], str]) -> No
 
 
 def holds_lists(sample: Column) -> bool:
-    """Whether the cells are lists of numbers, real or printed, with two or more in the first."""
+    """Whether the cells are lists of numbers, real or printed, with two or more in a row."""
     sample = sample.drop_null()
     if arrow.is_list(sample.type):
         kind = sample.type.value_type
@@ -220,7 +221,7 @@ def as_metadata(column: Column, marks: str | None) -> pa.ChunkedArray | None:
 
 
 def _typed(text: Column, marks: str) -> Column:
-    sample = text.drop_null()[:200]
+    sample = arrow.sample(text.drop_null(), SAMPLE)
     if arrow.matches(sample, "(?i)^(true|false)$").all():
         kind = pa.bool_()
     elif arrow.matches(sample, r"^(0\d|\+|0x)").any():  # codes

@@ -20,8 +20,9 @@ from evalkit.errors import InputError, listing
 from evalkit.progress import track
 from evalkit.reading import limits
 from evalkit.reading.tables import cells
+from evalkit.reading.tables.cells import SAMPLE
 from evalkit.reading.tables.joining import joined
-from evalkit.reading.tables.table import SAMPLE, Table, blamed, located
+from evalkit.reading.tables.table import Table, blamed, located
 from evalkit.runs import arrow
 from evalkit.runs.blocks import CELLS, THREADS, Matrix, Source
 lazy from evalkit.runs.images import pictures
@@ -29,6 +30,8 @@ lazy from evalkit.runs.images.pictures import Pictures
 
 IN_MEMORY = 256 << 20  # bytes of scores that are read once and kept
 SIDE_BY_SIDE = 4 << 20  # values in a row group whose columns can all be open at once, a page or two each
+SAMPLED_CHUNKS = 64  # row groups times columns that samples are taken from
+SAMPLED_VALUES = 4 << 20  # read from those, in all
 UNPACKED = 128 << 20  # bytes of a larger row group that are unpacked in memory, not into a temporary file
 
 
@@ -99,9 +102,26 @@ class StoredColumn:
     def _sample(self) -> pa.ChunkedArray:
         if not len(self._first) or pa.types.is_struct(self.type) or pa.types.is_binary(self.type):
             return pa.chunked_array([], self.type)
-        rows = 8 if arrow.is_list(self.type) else SAMPLE
-        with _opened(self._first.path) as file:
-            return cells.plain(cells.field(next(file.iter_batches(rows, columns=[self.name])), self.name))
+        if pa.types.is_floating(self.type) or arrow.is_list(self.type):
+            return arrow.sample(joined(self.name, list(self._starts_of_groups())), SAMPLE)
+        return arrow.sample(self.load(), SAMPLE)  # labels, ids and metadata are loaded in any case
+
+    def _starts_of_groups(self) -> Iterator[pa.ChunkedArray]:
+        """The first rows of row groups from all over the table, for scores, which may not fit in memory."""
+        groups = [
+            (part, group)
+            for part in self.parts
+            if self.name in part.types
+            for group, rows in enumerate(part.groups)
+            if rows
+        ]
+        width = len(self._first.types)
+        chosen = arrow.spread_rows(len(groups), max(SAMPLED_CHUNKS // width, 2))
+        rows = 8 if arrow.is_list(self.type) else max(SAMPLED_VALUES // (width * len(chosen)), SAMPLE)
+        for part, group in (groups[i] for i in chosen):
+            with _opened(part.path) as file:
+                batch = next(file.iter_batches(rows, [group], [self.name], use_threads=False))
+            yield cells.plain(cells.field(batch, self.name))
 
     def load(self) -> pa.ChunkedArray:
         return self._values

@@ -15,12 +15,11 @@ import pyarrow.compute as pc
 from evalkit.errors import InputError, listing
 from evalkit.reading import limits
 from evalkit.reading.tables import cells
+from evalkit.reading.tables.cells import SAMPLE
 from evalkit.runs import arrow
 from evalkit.runs.blocks import Matrix
 lazy from evalkit.runs.images import pictures
 lazy from evalkit.runs.images.pictures import Pictures
-
-SAMPLE = 200  # rows that show what kind of values a column holds
 
 
 class Stored(Protocol):
@@ -87,7 +86,7 @@ class Table:
         return 2 if not arrow.is_number(column.type) and cells.holds_lists(self.sample(name)) else 1
 
     def holds_numbers(self, name: str) -> bool:
-        """Whether a column holds one number a row, going by its type or else its first values."""
+        """Whether a column holds one number a row, going by its type or else a sample."""
         column = self.columns[name]
         return not isinstance(column, np.ndarray) and (
             arrow.is_number(column.type) or self.sample_numbers(name) is not None
@@ -108,7 +107,7 @@ class Table:
         return values is not None and is_fractional(values)
 
     def holds_probabilities(self, name: str) -> bool:
-        """Whether the first values lie in 0..1 and, unless all are 0, are not just flags."""
+        """Whether the sampled values lie in 0..1 and, unless all are 0, are not just flags."""
         values = self.sample_numbers(name)
         if values is None or values.min() < 0 or values.max() > 1:
             return False
@@ -128,13 +127,14 @@ class Table:
         return not arrow.matches(self.sample(name), r"[.]|\de|inf").any()
 
     def sample(self, name: str) -> pa.ChunkedArray:
+        """Up to `SAMPLE` cells from all over the file; none for an array with several axes."""
         column = self.columns[name]
         if isinstance(column, np.ndarray):
             return pa.chunked_array([], pa.null())
-        return column[:SAMPLE] if isinstance(column, pa.ChunkedArray) else column.sample()
+        return arrow.sample(column, SAMPLE) if isinstance(column, pa.ChunkedArray) else column.sample()
 
     def sample_numbers(self, name: str) -> np.ndarray | None:
-        """The first values, other than missing ones, if they are mostly numbers."""
+        """The sampled values, other than missing ones, if they are mostly numbers."""
         column = self.columns[name]
         if name not in self._sampled or self._sampled[name][0] is not column:
             self._sampled[name] = column, self._numbers_in(_single(self.sample(name)))

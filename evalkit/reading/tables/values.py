@@ -56,12 +56,30 @@ def spread_printed_scores(table: Table) -> None:
 
 
 def from_frame(frame: Any) -> Table:
-    """A pandas DataFrame. An index counts as a column if it has a name or holds text."""
+    """A pandas DataFrame. An index is a column if it has a name, holds text, or is all that names the rows."""
     index = frame.index
     if any(name is not None for name in index.names) or (index.nlevels == 1 and index.dtype.kind == "O"):
         frame = frame.reset_index(drop=any(name in frame.columns for name in index.names))
     names = distinct_names(str(name).strip() for name in frame.columns)
-    return Table(_spread({name: _from_series(frame.iloc[:, i]) for i, name in enumerate(names)}), len(frame))
+    table = Table(_spread({name: _from_series(frame.iloc[:, i]) for i, name in enumerate(names)}), len(frame))
+    _add_index(table, frame.index)
+    return table
+
+
+def _add_index(table: Table, index: Any) -> None:
+    """Add a pandas index as the column `index` if it names each row, as neither positions nor a column do."""
+    if index.nlevels > 1 or not index.is_unique or np.array_equal(index, np.arange(len(table))):
+        return
+    if not any(_names_rows(table, name) for name in table.names):
+        table.columns.setdefault("index", _from_series(index.to_series()))
+
+
+def _names_rows(table: Table, name: str) -> bool:
+    role, rank = headers.claim(name)
+    if role != "id" or table.axes(name) > 1:
+        return False
+    may_be_a_group = rank == 2  # such as patient_id
+    return not may_be_a_group or len(pc.unique(table.column(name))) == len(table)
 
 
 def _from_series(series: Any) -> pa.ChunkedArray | np.ndarray:
@@ -91,6 +109,9 @@ def from_mapping(arrays: Mapping[Any, Any], named: Sequence[str] = ()) -> Table:
     if others := [name for name in columns if name not in table.columns]:
         table.notes.append(f"Left out {listing(others)}: not {len(table):,} rows long like the rest.")
     _name_by_frames(table, found)
+    indexes = [found[name].index for name in table.names if hasattr(found[name], "iloc")]
+    if indexes and all(index.equals(indexes[0]) for index in indexes):
+        _add_index(table, indexes[0])
     if classes is not None and _is_sequence(classes):
         table.classes = to_numpy(classes).ravel().tolist()
     return table
