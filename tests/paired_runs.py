@@ -32,6 +32,8 @@ def changed(fixed, broken, *, right=100, wrong=20, name="new", classes="ab", **f
     target, base, new = (
         np.repeat(kind, sizes) for kind in ([0, 0, 0, 0, 1], [1, 0, 0, 1, 1], [0, 1, 0, 1, 1])
     )
+    order = np.random.default_rng(0).permutation(len(target))
+    target, base, new = target[order], base[order], new[order]
     return run_of(target, base, classes=classes, name="base"), run_of(
         target, new, classes=classes, name=name, **fields
     )

@@ -16,12 +16,15 @@ MANY_CLASSES = 30
 
 
 def class_results(
-    classes: Sequence[str], cells: Cells, extra: Sequence[Mapping[str, Estimate]] | None = None
+    classes: Sequence[str],
+    cells: Cells,
+    extra: Sequence[Mapping[str, Estimate]] | None = None,
+    ignored: int | None = None,
 ) -> tuple[ClassResult, ...]:
     """Each class's rates, with any `extra` metrics that the scores gave."""
     columns = {
         name: list(map(Estimate, *(part.tolist() for part in parts), strict=True))
-        for name, parts in rates.per_class(cells).items()
+        for name, parts in rates.per_class(cells, ignored).items()
     }
     worst = rates.confused(cells, None)
     # Walked from the smallest count up, so that each class keeps its largest.

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from evalkit.errors import InputError, counted, listing
-from evalkit.metrics.scores import Keys, RowScores, kind_of, score_rows, widest
+from evalkit.errors import Advice, InputError, counted, listing
+from evalkit.metrics.scores import Keys, RowScores, behave_as_logits, kind_of, score_rows, widest
 from evalkit.runs.blocks import Matrix
 from evalkit.runs.run import Rows, Run
 
@@ -48,6 +48,13 @@ def gather(run: Run, rows: Rows | None = None) -> Facts:
         )
         return Facts(rows.target, rows.predicted, loss, rows.confidence)
     keys, scored = _scan(run, rows, rows.scores)
+    notes: tuple[str, ...] = ()
+    if run.score_kind is None and keys.kind == "logits" and not behave_as_logits(scored.lead, scored.rank):
+        keys, scored = _scan(replace(run, score_kind="ranking"), rows, rows.scores)
+        notes = (
+            "The scores are neither probabilities nor on the scale of logits, so they only rank the classes. "
+            f"If they are logits, add {Advice(score_kind='logits')}.",
+        )
     predicted = scored.top if rows.predicted is None else rows.predicted
     return Facts(
         rows.target,
@@ -61,7 +68,7 @@ def gather(run: Run, rows: Rows | None = None) -> Facts:
         keys.kind,
         keys,
         scored.key,
-        _disagreements(run, rows, scored),
+        notes + _disagreements(run, rows, scored),
     )
 
 
@@ -77,12 +84,14 @@ def _scan(run: Run, rows: Rows, scores: Matrix) -> tuple[Keys, RowScores]:
     seen = widest([block.kind for block in blocks])
     if run.score_kind == "probs" and seen != "probs":
         raise InputError(
-            f"{run.source}: the scores are declared as probabilities, but not every row lies in 0..1 and sums "
-            "to 1. Give --score-kind logits, or --score-kind ranking for scores that only rank the classes."
+            t"{run.source}: the scores are declared as probabilities, but not every row lies in 0..1 and sums "
+            t"to 1. Give {Advice(score_kind='logits')}, or {Advice(score_kind='ranking')} for scores that only "
+            t"rank the classes."
         )
     if seen != kind and run.score_kind is None:
         return _scan(replace(run, score_kind=seen), rows, scores)  # type: ignore[arg-type]
-    return keys, RowScores.join([block.scores for block in blocks if block.scores])
+    scored = RowScores.join([block.scores for block in blocks if block.scores])
+    return keys, scored
 
 
 def _keys(run: Run, kind: str) -> Keys:
@@ -115,7 +124,7 @@ def _unscorable(run: Run, rows: Rows, scores: Matrix, faulty: np.ndarray) -> Inp
     return InputError(
         f"{run.source}: {counted(len(faulty), 'row has', 'rows have')} a missing, NaN or infinite score in "
         f"{listing(columns)}; by {where}: {listing(rows.names(faulty[:5]), len(faulty))}. "
-        "Mend or remove those rows."
+        "Fix the scores of those rows."
     )
 
 

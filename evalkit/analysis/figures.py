@@ -13,7 +13,7 @@ from evalkit.analysis.ranking import rank
 from evalkit.analysis.results import Results
 from evalkit.metrics import rates
 from evalkit.metrics.counts import Cells
-from evalkit.metrics.intervals import Estimate, mean
+from evalkit.metrics.intervals import Estimate, mean, proportion
 from evalkit.metrics.regression import regression_metrics
 from evalkit.runs.run import Run
 
@@ -45,7 +45,13 @@ def figures(run: Run, facts: Facts, bins: int) -> Results:
 
 def _classification(run: Run, facts: Facts, bins: int, results: Results) -> Results:
     cells = Cells.of(facts.target, facts.predicted, len(run.classes))
-    metrics = {name: value for name, value in rates.overall(cells).items() if name not in REDUNDANT}
+    metrics = {
+        name: value for name, value in rates.overall(cells, run.no_answer).items() if name not in REDUNDANT
+    }
+    if run.no_answer is not None:
+        blank = int(cells.margins[2][run.no_answer])
+        metrics["no_answer_rate"] = proportion(blank, results.n)
+        metrics["answered_accuracy"] = proportion(int(cells.margins[0].sum()), results.n - blank)
     ranked = rank(run, facts)
     if ranked:
         metrics |= ranked.metrics
@@ -62,7 +68,7 @@ def _classification(run: Run, facts: Facts, bins: int, results: Results) -> Resu
         baseline=float(support.max() / results.n),
         baseline_class=int(np.argmax(support)),
         cells=cells,
-        per_class=class_results(run.classes, cells, ranked.per_class if ranked else None),
+        per_class=class_results(run.classes, cells, ranked.per_class if ranked else None, run.no_answer),
         pairs=confused_pairs(cells),
         ranking=ranked.ranking if ranked else None,
         calibration=calibrated,

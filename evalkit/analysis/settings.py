@@ -17,9 +17,12 @@ class Settings:
     images: bool = True  # False leaves pictures and raw text out of the results
     check_pictures: bool = False  # look for duplicates and picture traits even when that is slow
     corrections: str | PathLike[str] | None = None
+    same_order: bool = False  # pair runs without ids by position, even where nothing confirms it
     # "metrics" stops at the figures, "findings" adds every analysis, "gallery" the examples and pictures.
     depth: Literal["metrics", "findings", "gallery"] = "gallery"
 
     def __post_init__(self) -> None:
+        if self.depth not in ("metrics", "findings", "gallery"):
+            raise InputError(f"depth is one of metrics, findings, gallery, not {self.depth!r}.")
         if not 1 <= self.bins <= MOST_BINS or self.bins % 1:
             raise InputError(f"--bins must be a whole number from 1 to {MOST_BINS:,}, got {self.bins}.")

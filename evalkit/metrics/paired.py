@@ -4,15 +4,17 @@ A change is always the new figure minus the base figure. docs/compare.md has the
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-lazy from scipy.special import betainc, stdtr
+lazy from scipy.special import betainc, ndtr, stdtr
 
-from evalkit.metrics.intervals import Estimate, Z, student
+from evalkit.metrics.intervals import Estimate, Z, mean, student
 from evalkit.metrics.rates import averages
 
 ALPHA = 0.05
+_ENUMERATED = 10  # differences whose 2 ** 10 patterns of signs are all tried
 _DRAWS = (100, 500)  # resamples: the most for a small table, the fewest for a huge one
 _WORK = 4_000_000  # counts resampled in all, within those limits
 _BLOCK = 1 << 18  # counts resampled at a time
@@ -65,19 +67,69 @@ def _tango_low(fixed: np.ndarray, broken: np.ndarray, n: np.ndarray) -> np.ndarr
     return accepted
 
 
-def mean_p(differences: np.ndarray) -> float:
-    """The two-sided paired t-test of (N,) per-row differences. Without any spread, their signs decide."""
-    n = len(differences)
+@dataclass(frozen=True)
+class TestedChange(Estimate):
+    """A change, with the two-sided p-value of there being none."""
+
+    p: float = math.nan
+
+
+def mean_change(differences: np.ndarray) -> TestedChange:
+    """The mean of (N,) per-row differences, by the paired t-test. Without any spread, their signs decide.
+
+    One wild row inflates the t-test's variance until nothing is significant. So where a few rows hold
+    the variance and it finds no change, the sign-flip test, which they cannot mask, has the last word.
+    """
+    n, estimate = len(differences), mean(differences)
     if not np.ptp(differences):
-        return min(2.0 ** (1 - np.count_nonzero(differences)), 1.0)
-    t = differences.mean() / differences.std(ddof=1) * math.sqrt(n)
-    return float(2 * stdtr(n - 1, -abs(t)))
+        return TestedChange(estimate.value, p=min(2.0 ** (1 - int(np.count_nonzero(differences))), 1.0))
+    t = estimate.value / differences.std(ddof=1) * math.sqrt(n)
+    p = float(2 * stdtr(n - 1, -abs(t)))
+    if p < ALPHA or not has_outliers(differences):
+        return TestedChange(estimate.value, estimate.low, estimate.high, p)
+    low, high = (_last_accepted(differences, estimate.value, end) for end in (estimate.low, estimate.high))
+    return TestedChange(estimate.value, low, high, sign_flip_p(differences))
+
+
+def has_outliers(values: np.ndarray) -> bool:
+    """Whether the variance of (N,) values rests on a handful of them, among many more."""
+    squares = np.square(values - values.mean())
+    if not squares.any():
+        return False
+    shares = squares / squares.sum()
+    return bool(1 / np.square(shares).sum() < min(_ENUMERATED, len(values) / 5))
+
+
+def sign_flip_p(differences: np.ndarray) -> float:
+    """Fisher's two-sided randomisation test: how often random signs give a sum as far from 0.
+
+    The signs of the largest differences are enumerated, and the sum of the rest is taken to be normal.
+    """
+    count = min(_ENUMERATED, len(differences))
+    sizes = np.partition(np.abs(differences), -count)
+    signs = 1 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
+    # The margin keeps rounding from excluding the observed signs themselves.
+    shortfall = abs(differences.sum()) * (1 - 1e-12) - signs @ sizes[-count:]
+    spread = float(np.linalg.norm(sizes[:-count]))
+    as_far = ndtr(-shortfall / spread) if spread else shortfall <= 0
+    return min(2 * float(as_far.mean()), 1.0)
+
+
+def _last_accepted(differences: np.ndarray, accepted: float, rejected: float) -> float:
+    """By bisection, the furthest mean towards `rejected` that the sign-flip test accepts."""
+    for _ in range(30):
+        middle = (accepted + rejected) / 2
+        if sign_flip_p(differences - middle) >= ALPHA:
+            accepted = middle
+        else:
+            rejected = middle
+    return rejected
 
 
 def ratio_of_means(top: np.ndarray, bottom: np.ndarray) -> Estimate:
     """``mean(top) / mean(bottom)`` over (N,) rows, with the interval of Fieller (1954).
 
-    It leaves out 0 exactly when `mean_p(top)` is significant. There is none when `bottom` may average 0.
+    It leaves out 0 exactly when the t-test of `top` is significant. There is none when `bottom` may average 0.
     """
     n, scale = len(top), float(bottom.mean())
     value = float(top.mean()) / scale if scale else math.nan
@@ -91,20 +143,27 @@ def ratio_of_means(top: np.ndarray, bottom: np.ndarray) -> Estimate:
     return Estimate(value, float((b - reach) / a), float((b + reach) / a))
 
 
-def average_changes(target: np.ndarray, base: np.ndarray, new: np.ndarray, k: int) -> dict[str, Estimate]:
+def average_changes(
+    target: np.ndarray, base: np.ndarray, new: np.ndarray, k: int, ignored: int | None = None
+) -> dict[str, Estimate]:
     """The change in each figure of `rates.averages`, from (N,) class positions in ``range(k)``.
 
     Rows are resampled, seeded, with both their predictions, and the interval is the change give or take
     the spread of those resamples. The order of the rows makes no difference.
     """
     kinds, count = _kinds(target, base, new, k)
-    values = _changes(kinds, count[None], k)
+    values = _changes(kinds, count[None], k, ignored)
     kinds, weight = _padded(kinds, count, k)
     draws = int(np.clip(_WORK // len(weight), *_DRAWS))
     step = max(_BLOCK // max(len(weight), k), 1)
     rng = np.random.default_rng(0)
     blocks = [
-        _changes(kinds, rng.multinomial(len(target) + 2, weight / weight.sum(), min(step, draws - done)), k)
+        _changes(
+            kinds,
+            rng.multinomial(len(target) + 2, weight / weight.sum(), min(step, draws - done)),
+            k,
+            ignored,
+        )
         for done in range(0, draws, step)
     ]
     return {
@@ -130,12 +189,12 @@ def _padded(kinds: np.ndarray, count: np.ndarray, k: int) -> tuple[np.ndarray, n
     return np.hstack([kinds, added]), np.concatenate([count, np.full(2 * len(true), 1 / len(true))])
 
 
-def _changes(kinds: np.ndarray, counts: np.ndarray, k: int) -> dict[str, np.ndarray]:
+def _changes(kinds: np.ndarray, counts: np.ndarray, k: int, ignored: int | None) -> dict[str, np.ndarray]:
     """Each average's change, for every row of the (draws, M) `counts` of the triples."""
     true = kinds[0]
     support = _totals(true, counts, k)
     before, after = (
-        averages(_totals(true, counts * (said == true), k), support, _totals(said, counts, k))
+        averages(_totals(true, counts * (said == true), k), support, _totals(said, counts, k), ignored)
         for said in kinds[1:]
     )
     return {name: after[name] - before[name] for name in before}

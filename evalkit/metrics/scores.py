@@ -7,6 +7,7 @@ import numpy as np
 SMALLEST = 1e-15  # log loss treats any smaller probability as this one, whatever the input's precision
 SLACK = 1e-3  # how far outside 0..1 rounding may push a probability
 SUM_SLACK = 0.01  # and how far from 1 the sum of a row
+USUAL_TEMPERATURES = (0.5, 10.0)  # that trained networks need to be calibrated
 
 
 def kind_of(block: np.ndarray) -> str:
@@ -20,6 +21,27 @@ def kind_of(block: np.ndarray) -> str:
 def widest(kinds: list[str]) -> str:
     """The kind of a run whose blocks looked like `kinds`."""
     return max(kinds, key=["probs", "ranking", "logits"].index)
+
+
+def behave_as_logits(lead: np.ndarray, rank: np.ndarray) -> bool:
+    """Whether a softmax of some scores is on the right scale, unlike one of margins, similarities or percentages.
+
+    Between a row's two best classes, logits give the first a chance of sigmoid(`lead` / T). The answer is no
+    when Rao's score test clearly puts T outside `USUAL_TEMPERATURES`. `rank` is the true class's, from 0.
+    """
+    step = max(len(lead) // 100_000, 1)
+    lead, rank = lead[::step], rank[::step]
+    contested = (rank < 2) & np.isfinite(lead)
+    lead, won = lead[contested].astype(float), rank[contested] == 0
+
+    def surplus(temperature: float) -> float:
+        """How many standard errors more often the best class wins than this temperature says."""
+        chance = 1 / (1 + np.exp(-lead / temperature))
+        return float(lead @ (won - chance) / np.sqrt(lead**2 @ (chance * (1 - chance)) + 1e-12))
+
+    coldest, hottest = USUAL_TEMPERATURES
+    is_informative = surplus(np.inf) > 3  # a model that guesses fits no scale
+    return not (surplus(coldest) > 3 or (is_informative and surplus(hottest) < -3))
 
 
 def probabilities(block: np.ndarray, kind: str) -> np.ndarray:
@@ -122,6 +144,7 @@ class RowScores:
     rank: np.ndarray  # of the true class, from 0, capped at 255
     margin: np.ndarray  # the best score's lead, as a probability where there is one
     key: np.ndarray  # what the true class is ranked by
+    lead: np.ndarray  # the same as `margin`, in the scores' own units
     confidence: np.ndarray | None = None  # the probability of the prediction
     log_loss: np.ndarray | None = None
     brier: np.ndarray | None = None
@@ -142,18 +165,25 @@ def score_rows(
         key = softmax.log_odds(target)
         best = np.exp(softmax.log_probability(top))
         margin = best * (1 - softmax.scale)
+        lead = softmax.best - softmax.second
         confidence = np.exp(softmax.log_probability(predicted))
         log_true = softmax.log_probability(target)
         true = np.exp(log_true)
         squares = best**2 * (1 + softmax.scale**2 * np.einsum("ij,ij->i", softmax.others, softmax.others))
     else:
         key = keys.own(block, target)
-        margin = block[rows, top] - _without(block, top).max(axis=1)
+        margin = lead = block[rows, top] - _without(block, top).max(axis=1)
         confidence = block[rows, predicted].clip(0, 1).astype(given if given.kind == "f" else block.dtype)
         true = block[rows, target]
         log_true = np.log(true.clip(SMALLEST, 1))
         squares = np.einsum("ij,ij->i", block, block)
-    common = top.astype(np.int32), _ranks(block, top, target), margin.astype(np.float32), key
+    common = (
+        top.astype(np.int32),
+        _ranks(block, top, target),
+        margin.astype(np.float32),
+        key,
+        lead.astype(np.float32),
+    )
     if keys.kind == "ranking":
         return RowScores(*common)
     # With two classes the usual Brier score counts the positive one alone.

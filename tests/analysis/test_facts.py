@@ -37,3 +37,31 @@ def test_the_prediction_column_stands():
     assert results.metrics["accuracy"].value == 1
     assert results.calibration.confidence == pytest.approx(0.5)
     assert any("disagrees with the highest score in 1 of 2 rows" in note for note in results.notes)
+
+
+def calibrated_logits(n=3000, k=10):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(n, k)) * 3
+    return logits, (logits + rng.gumbel(size=(n, k))).argmax(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("scale", "kind"), [(0.01, "ranking"), (0.3, "ranking"), (1, "logits"), (3, "logits"), (50, "ranking")]
+)
+def test_undeclared_scores_are_logits_only_on_the_scale_of_logits(scale, kind):
+    logits, target = calibrated_logits()
+    found = evaluate(scores=logits * scale, target=target, depth="findings").to_dict()
+    assert found["score_kind"] == kind
+    assert ("ece" in found["metrics"]) == ("log_loss" in found["metrics"]) == (kind == "logits")
+    if kind == "ranking":
+        assert not found["label_suspects"]
+        assert "miscalibrated" not in [finding["code"] for finding in found["findings"]]
+        assert (
+            evaluate(scores=logits * scale, target=target, score_kind="logits").to_dict()["score_kind"]
+            == "logits"
+        )
+
+
+def test_an_unknown_depth_is_refused():
+    with pytest.raises(InputError, match="metrics, findings, gallery"):
+        evaluate(predicted=[0], target=[0], depth="typo")

@@ -6,7 +6,15 @@ from scipy import optimize, stats
 from sklearn import metrics
 
 from evalkit.metrics.intervals import Z
-from evalkit.metrics.paired import average_changes, holm, mean_p, mid_p, ratio_of_means, share_change
+from evalkit.metrics.paired import (
+    average_changes,
+    holm,
+    mean_change,
+    mid_p,
+    ratio_of_means,
+    share_change,
+    sign_flip_p,
+)
 
 FIXED, BROKEN = np.mgrid[:120, :120].reshape(2, -1)
 
@@ -66,15 +74,15 @@ def test_interval_leaves_out_zero_exactly_when_the_test_is_significant(unchanged
     assert ((low >= -1) & (low <= value) & (value <= high) & (high <= 1) & (low < high)).all()
 
 
-def test_mean_p_agrees_with_scipy_and_survives_no_spread():
+def test_the_t_test_agrees_with_scipy_and_survives_no_spread():
     differences = np.random.default_rng(0).normal(0.3, 1, 40)
-    assert mean_p(differences) == pytest.approx(stats.ttest_1samp(differences, 0).pvalue)
-    assert [mean_p(np.zeros(9)), mean_p(np.ones(1)), mean_p(np.ones(4))] == [1, 1, 1 / 8]
+    assert mean_change(differences).p == pytest.approx(stats.ttest_1samp(differences, 0).pvalue)
+    assert [mean_change(np.zeros(9)).p, mean_change(np.ones(1)).p, mean_change(np.ones(4)).p] == [1, 1, 1 / 8]
 
 
 def test_equally_good_regressions_with_heavy_tails_differ_about_one_time_in_twenty_at_most():
     common, base, new = np.random.default_rng(0).standard_t(5, (3, 5000, 100))
-    assert np.mean([mean_p(row) < 0.05 for row in (common + new) ** 2 - (common + base) ** 2]) < 0.056
+    assert np.mean([mean_change(row).p < 0.05 for row in (common + new) ** 2 - (common + base) ** 2]) < 0.056
 
 
 def test_ratio_bounds_are_where_the_t_test_rejects():
@@ -117,3 +125,10 @@ def test_identical_predictions_get_intervals_with_a_width():
     target, base, _ = guesses()
     for change in average_changes(target, base, base, 4).values():
         assert change.low < change.value == 0 < change.high < 0.01
+
+
+@pytest.mark.parametrize(("n", "tolerance"), [(9, 1e-9), (40, 0.02)])
+def test_sign_flips_agree_with_scipy(n, tolerance):
+    differences = np.random.default_rng(n).standard_t(2, n) + 0.5
+    expected = stats.permutation_test([differences], np.mean, permutation_type="samples", rng=0).pvalue
+    assert sign_flip_p(differences) == pytest.approx(expected, abs=tolerance)

@@ -9,6 +9,7 @@ from evalkit.analysis.analyse import examine
 from evalkit.analysis.comparison.changes import ClassChange, Comparison, ComparisonResults, MetricChange, Side
 from evalkit.analysis.comparison.differences import Scored, cell_changes, changed_rows, metric_changes, sample
 from evalkit.analysis.comparison.matching import Matched, match
+from evalkit.analysis.comparison.order import confirm_order
 from evalkit.analysis.comparison.verdicts import marks, outcome, verdict
 from evalkit.analysis.recorded import flattened, written
 from evalkit.analysis.results import Results
@@ -16,7 +17,7 @@ from evalkit.analysis.settings import Settings
 from evalkit.errors import InputError, counted
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.intervals import Estimate
-from evalkit.metrics.paired import holm, mean_p, mid_p, share_change
+from evalkit.metrics.paired import holm, mean_change, mid_p, share_change
 from evalkit.metrics.rates import ratio
 from evalkit.runs.run import Run
 
@@ -42,6 +43,8 @@ def compare_runs(
     reports, found = [first], []
     for other in matched[1:]:  # one at a time, so that memory does not grow with the number of runs
         results, rival = _score(other, settings)
+        if not (settings.same_order or (other.has_ids and matched[0].has_ids)):
+            confirm_order(scored, rival)
         reports.append(results)
         found.append(_compare(scored, rival, _side(results), len(classes), budget, settings.images))
     on_training_rows = any(results.on_training_rows for results in reports)
@@ -72,7 +75,7 @@ def _side(results: Results) -> Side:
 def _compare(base: Scored, new: Scored, run: Side, k: int, budget: int, images: bool) -> Comparison:
     """Everything but the judgement, which must wait for the other runs' tests."""
     fixed, broken = (int(np.count_nonzero(rows)) for rows in (new.loss < base.loss, new.loss > base.loss))
-    p = float(mid_p(fixed, broken)) if k else mean_p(new.loss - base.loss)
+    p = float(mid_p(fixed, broken)) if k else mean_change(new.loss - base.loss).p
     found = Comparison(run, "", "unclear", fixed, broken, p, p, metric_changes(base, new, k))
     if k:
         before, after = (Cells.of(side.target, side.predicted, k) for side in (base, new))
@@ -118,7 +121,7 @@ def _judged(found: list[Comparison], base: Side, tested: str, on_training_rows: 
             verdict=verdict(base.name, one.run.name, tested, change, result, p, len(found), scope),
             outcome=result,
             p_adjusted=p,
-            marks=marks(one.metrics, len(found)) | {tested: result},
+            marks=marks(one.metrics, base.metrics, one.run.metrics, len(found)) | {tested: result},
             classes=tuple(
                 _marked(entry, next(class_p)) if entry.fixed or entry.broken else entry
                 for entry in one.classes

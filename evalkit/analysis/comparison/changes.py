@@ -11,7 +11,9 @@ from typing import Literal
 from evalkit.analysis.results import Training
 from evalkit.metrics.intervals import Estimate
 
-type Outcome = Literal["better", "worse", "unclear"]
+type Outcome = Literal[
+    "better", "worse", "unclear", "shifted"
+]  # the last: a real change, neither good nor bad
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,15 @@ from evalkit.analysis.facts import Facts
 from evalkit.analysis.gallery import examples, spread
 from evalkit.analysis.results import Example
 from evalkit.metrics.counts import Cells
-from evalkit.metrics.intervals import Estimate, mean
-from evalkit.metrics.paired import average_changes, ratio_of_means, share_change
+from evalkit.metrics.intervals import Estimate
+from evalkit.metrics.paired import (
+    TestedChange,
+    average_changes,
+    has_outliers,
+    mean_change,
+    ratio_of_means,
+    share_change,
+)
 from evalkit.metrics.paired_auc import auc_change, upsets
 from evalkit.metrics.ranking import Positives
 
@@ -75,14 +82,21 @@ def metric_changes(base: Scored, new: Scored, k: int) -> dict[str, MetricChange]
 
 
 def _classification(base: Scored, new: Scored, k: int) -> Iterator[tuple[str, Estimate]]:
-    yield from average_changes(base.target, base.predicted, new.predicted, k).items()
+    blanks = (side.matched for side in (base, new) if side.matched.run.no_answer is not None)
+    no_answer = next((int(one.classes[one.run.no_answer]) for one in blanks), None)
+    yield from average_changes(base.target, base.predicted, new.predicted, k, no_answer).items()
     yield "accuracy", _share(base.loss, new.loss)  # in place of the resampled one: this agrees with the test
     for name in base.metrics.keys() & new.metrics.keys():
         if name.startswith("top_"):
             top = int(name.split("_")[1])
             yield name, _share(base.column("rank") >= top, new.column("rank") >= top)
         elif name in ("log_loss", "brier"):
-            yield name, mean(np.subtract(new.column(name), base.column(name), dtype=float))
+            yield (
+                name,
+                _error_change(
+                    np.subtract(new.column(name), base.column(name), dtype=float), base.metrics[name].value
+                ),
+            )
         elif name == "macro_roc_auc" and base.auc_costs is not None and new.auc_costs is not None:
             value = new.metrics[name].value - base.metrics[name].value
             yield name, auc_change(value, base.target, base.auc_costs, new.auc_costs)
@@ -95,9 +109,18 @@ def _share(base_wrong: np.ndarray, new_wrong: np.ndarray) -> Estimate:
 
 def _regression(base: Scored, new: Scored) -> Iterator[tuple[str, Estimate]]:
     change = new.loss - base.loss
-    yield "mse", mean(change)
-    yield "mae", mean(np.sqrt(new.loss) - np.sqrt(base.loss))
-    yield "bias", mean(new.predicted - base.predicted)
+    before, variance = base.metrics["mse"].value, float(base.target.var())
+    mse = _error_change(change, before)
+    yield "mse", mse
+    yield "mae", _error_change(np.sqrt(new.loss) - np.sqrt(base.loss), base.metrics["mae"].value)
+    yield "bias", mean_change(new.predicted - base.predicted)
+    if has_outliers(change):  # beside them, the luck of the base and of the targets is nothing
+        ends = (mse.value, mse.low, mse.high)
+        value, low, high = (math.sqrt(max(before + end, 0)) - math.sqrt(before) for end in ends)
+        yield "rmse", TestedChange(value, low, high, mse.p)
+        if variance:
+            yield "r2", TestedChange(-mse.value / variance, -mse.high / variance, -mse.low / variance, mse.p)
+        return
     # b - a = (b² - a²) / (a + b), and to first order a root mean square a is the mean of (e² / a + a) / 2.
     roots = [(side.loss, math.sqrt(side.loss.mean())) for side in (base, new)]
     total = np.sum([(loss / root + root) / 2 if root else loss for loss, root in roots], axis=0)
@@ -105,6 +128,12 @@ def _regression(base: Scored, new: Scored) -> Iterator[tuple[str, Estimate]]:
         yield "rmse", ratio_of_means(change, total)
     if np.ptp(base.target):
         yield "r2", ratio_of_means(-change, (base.target - base.target.mean()) ** 2)
+
+
+def _error_change(differences: np.ndarray, before: float) -> TestedChange:
+    """The change in a mean error. Outliers can stretch its interval to an error under 0, which cannot be."""
+    change = mean_change(differences)
+    return replace(change, low=max(change.low, -before)) if has_outliers(differences) else change
 
 
 def cell_changes(before: Cells, after: Cells) -> tuple[CellChange, ...]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalkit.analysis.privacy import public
-from evalkit.errors import InputError, listing
+from evalkit.errors import Advice, InputError, listing
 from evalkit.runs import arrow
 from evalkit.runs.run import VALIDATION_SPLITS, Rows, Run
 
@@ -114,11 +114,11 @@ def _different_rows(base: Run, new: Run, places: np.ndarray) -> InputError:
         if len(rows)
     )
     remedy = (
-        f"To compare the {len(found):,} that they share, add --common-rows (common_rows=True in Python)."
+        t"To compare the {len(found):,} that they share, add {Advice(common_rows=True)}."
         if len(found)
         else "They share no id: check that both name their rows in the same way (--id picks the column)."
     )
-    return InputError(f"{base.name} and {new.name} were scored on different rows: {alone}. {remedy}")
+    return InputError(t"{base.name} and {new.name} were scored on different rows: {alone}. {remedy}")
 
 
 def _cut(rows: Rows, places: np.ndarray | None, shared: np.ndarray) -> tuple[Rows, np.ndarray | None]:

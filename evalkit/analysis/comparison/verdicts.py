@@ -7,26 +7,40 @@ from evalkit.analysis.comparison.changes import MetricChange, Outcome
 from evalkit.analysis.phrases import number, p_value, percent
 from evalkit.errors import counted
 from evalkit.metrics.intervals import Estimate, Z
-from evalkit.metrics.paired import ALPHA, holm
+from evalkit.metrics.paired import ALPHA, TestedChange, holm
 
-LOWER_IS_BETTER = ("log_loss", "brier", "ece", "mse", "rmse", "mae")
+LOWER_IS_BETTER = ("log_loss", "brier", "ece", "mse", "rmse", "mae", "no_answer_rate")
 
 
 def outcome(metric: str, change: float, p: float) -> Outcome:
-    if p >= ALPHA or metric == "bias":  # a shift in bias is neither good nor bad by itself
+    if p >= ALPHA:
         return "unclear"
     return "better" if (change < 0) == (metric in LOWER_IS_BETTER) else "worse"
 
 
-def marks(metrics: Mapping[str, MetricChange], runs: int) -> dict[str, Outcome]:
+def marks(
+    metrics: Mapping[str, MetricChange], base: Mapping[str, Estimate], new: Mapping[str, Estimate], runs: int
+) -> dict[str, Outcome]:
     """Each metric's outcome, corrected for having looked at all of them in each of the new `runs`."""
-    tests = {name: _implied_p(one.change) for name, one in metrics.items() if not math.isnan(one.change.low)}
+    tests = {name: p for name, one in metrics.items() if not math.isnan(p := _p(one.change))}
     corrected = dict(zip(tests, runs * holm(list(tests.values())), strict=True))
-    return {name: outcome(name, one.change.value, corrected.get(name, 1)) for name, one in metrics.items()}
+    found = {name: outcome(name, one.change.value, corrected.get(name, 1)) for name, one in metrics.items()}
+    if found.get("bias", "unclear") != "unclear":
+        found["bias"] = _towards_zero(base["bias"], new["bias"])
+    return found
 
 
-def _implied_p(change: Estimate) -> float:
-    """Reads the interval's longer arm as Z standard errors."""
+def _towards_zero(base: Estimate, new: Estimate) -> Outcome:
+    """Judge a real change in a figure that is best at 0. That takes knowing on which side of 0 it moved."""
+    if base.low + new.low <= 0 <= base.high + new.high:
+        return "shifted"
+    return "better" if abs(new.value) < abs(base.value) else "worse"
+
+
+def _p(change: Estimate) -> float:
+    """The change's own p-value, or else that of reading its interval's longer arm as Z standard errors."""
+    if isinstance(change, TestedChange):
+        return change.p
     error = max(change.value - change.low, change.high - change.value) / Z
     return math.erfc(abs(change.value) / error / math.sqrt(2)) if error else 1.0
 
