@@ -12,7 +12,7 @@ from evalkit.analysis.figures import figures
 from evalkit.analysis.findings import findings
 from evalkit.analysis.gallery import gallery, mistakes, worst_first
 from evalkit.analysis.leaks import find_leaks
-from evalkit.analysis.privacy import public
+from evalkit.analysis.privacy import published_columns, published_facts
 from evalkit.analysis.regression import regression
 from evalkit.analysis.results import Balance, Corrections, Results, Skipped
 from evalkit.analysis.settings import Settings
@@ -42,7 +42,7 @@ def examine(run: Run, settings: Settings = DEFAULTS) -> tuple[Results, Facts]:
     results = replace(
         figures(run, facts, settings.bins),
         corrections=corrections,
-        about=public(run.about),
+        about=published_facts(run.about, run.card),
         card=run.card,
         training=training(run.history, run.about.get("kept_epoch")),
     )
@@ -91,6 +91,7 @@ def _explained(run: Run, facts: Facts, settings: Settings, results: Results) -> 
             confidence=facts.confidence,
             traits=own.traits if own else None,
             embeddings=rows.embeddings,
+            published=published_columns(run.card, results.breakdowns),
         )
         results = replace(results, slices=slices)
     if results.cells is None:

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from evalkit.analysis.facts import Facts
+from evalkit.analysis.privacy import public
 from evalkit.analysis.results import Example, Gallery, Mistakes, Pair
 from evalkit.metrics.scores import probabilities
 from evalkit.runs import arrow
+from evalkit.runs.masking import masked
 from evalkit.runs.run import Rows
 
 MISTAKES = 1000
@@ -113,10 +115,13 @@ def _correct(facts: Facts, classes: list[int]) -> dict[int, tuple[int, ...]]:
 def examples(
     rows: Rows, facts: Facts, wanted: np.ndarray, columns: Sequence[str] = (), images: bool = True
 ) -> dict[int, Example]:
-    """The `wanted` rows with their metadata `columns`. Without `images`, no picture and no raw text."""
+    """The `wanted` rows with their metadata `columns`, as a page may show them.
+
+    E-mail addresses in ids and file names are masked. Without `images`, there is no picture and no raw text.
+    """
     wanted = np.asarray(wanted, int)
     fields: dict[str, Sequence[object]] = {
-        "id": rows.names(wanted),
+        "id": [masked(name) for name in rows.names(wanted)],
         "true": facts.target[wanted].tolist(),
         "predicted": facts.predicted[wanted].tolist(),
     }
@@ -127,7 +132,7 @@ def examples(
     if rows.scores is not None and facts.kind and len(wanted):
         fields["top"] = _top(probabilities(rows.scores.take(wanted), facts.kind))
     if rows.pictures is not None:
-        fields["file"] = rows.pictures.names(wanted)
+        fields["file"] = [name and masked(name) for name in rows.pictures.names(wanted)]
         if images:
             fields["picture"] = rows.pictures.data_uris(wanted)
     if rows.text is not None and images:
@@ -158,4 +163,4 @@ def _shortened(text: str) -> str:
 
 
 def _shown(value: object) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else _shortened(str(value))
+    return f"{value:.6g}" if isinstance(value, float) else _shortened(public(str(value)))

@@ -1,4 +1,4 @@
-"""Plain-text tables for a terminal."""
+"""Plain-text tables for a terminal, and the escaping of control characters that every output shares."""
 
 import re
 import sys
@@ -9,11 +9,15 @@ from unicodedata import combining, east_asian_width
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
+def escape_controls(text: str) -> str:
+    """`text` on one line, with each control character spelt as in a Python string."""
+    return CONTROLS.sub(lambda control: repr(control[0])[1:-1], text)
+
+
 def printable(text: str) -> str:
     """`text` with whatever a terminal would act on, or could not show, spelt out."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    text = CONTROLS.sub(lambda control: repr(control[0])[1:-1], text)
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    return escape_controls(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -6,13 +6,14 @@ from typing import Any
 
 from markupsafe import Markup
 
+from evalkit.analysis.privacy import published_columns
 from evalkit.analysis.recorded import flattened, written
 from evalkit.analysis.results import ClassResult, Results
 from evalkit.analysis.slices import CLUSTERS, Slice
 from evalkit.render.card_answers import QUESTIONS, read_answers
 from evalkit.render.card_metadata import front_matter
 from evalkit.render.environment import environment
-from evalkit.render.markdown import render_markdown, to_html
+from evalkit.render.markdown import one_line, render_markdown, to_html
 from evalkit.render.plots import standalone_charts
 from evalkit.render.words import headline
 from evalkit.runs.run import TRAINING_SPLITS
@@ -37,12 +38,14 @@ def card_html(results: Results, templates: Path | None = None) -> Markup:
 
 def card_form(results: Results) -> str:
     """A commented card.yaml in which nothing is answered yet."""
-    name = " ".join(results.name.split())
-    return environment().get_template("card/form.yaml").render(name=name, questions=QUESTIONS)
+    return (
+        environment().get_template("card/form.yaml").render(name=one_line(results.name), questions=QUESTIONS)
+    )
 
 
 def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
     answers = read_answers(results.card)
+    published = published_columns(results.card, results.breakdowns)
     return render_markdown(
         "card/card.md",
         templates,
@@ -58,7 +61,7 @@ def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
         training_rows=[part for part in results.balance if (part.split or "").lower() in TRAINING_SPLITS],
         probes=_probes(results.about.get("probes")),
         slices=_slices(results),
-        breakdowns=[breakdown for breakdown in results.breakdowns if breakdown.shareable],
+        breakdowns=[breakdown for breakdown in results.breakdowns if breakdown.column in published],
     )
 
 

@@ -31,6 +31,12 @@ QUESTIONS = {
     "ethical_considerations": Question("Who could a mistake harm? Is any of the data sensitive?"),
     "caveats": Question("Limits that the measurements do not show.", "either", False),
     "citation": Question("How to cite it. BibTeX keeps its layout after a |.", "text", False),
+    "publish_columns": Question(
+        "Metadata columns whose values the card may quote, such as [site].", "list", False
+    ),
+    "publish_settings": Question(
+        "Keys of run.json to show beyond numbers and the usual ones.", "list", False
+    ),
 }
 
 

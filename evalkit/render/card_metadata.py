@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import yaml
 from evalkit.analysis.recorded import written
 from evalkit.analysis.results import Results
 from evalkit.analysis.slices import Slice
+from evalkit.render.markdown import one_line
 from evalkit.render.words import title
 
 # The Hub refuses a licence id that it does not list, and takes any other licence as "other" with a name.
@@ -21,13 +23,16 @@ _HUB_LICENSE = re.compile(
     r"|openrail(\+\+)?|(bigscience|bigcode|creativeml)-openrail-m|bigscience-bloom-rail-1\.0|osl-3\.0|pddl"
     r"|postgresql|unlicense|wtfpl|zlib|llama2|gemma|unknown|other"
 )
+_LANGUAGE_TAG = re.compile(
+    r"(?P<language>[a-z]{2,3}|code|multilingual)(?P<region>(-[a-z0-9]{2,8})*)", re.I | re.A
+)
 
 
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.Node:
         # PyYAML leaves 1e3 and 089 bare, which a YAML 1.2 reader takes for numbers.
         style = "'" if re.match(r"[-+.]?\d", text) else None
-        return self.represent_scalar("tag:yaml.org,2002:str", " ".join(text.split()), style)
+        return self.represent_scalar("tag:yaml.org,2002:str", one_line(text), style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
@@ -38,7 +43,7 @@ def front_matter(results: Results, card: Mapping[str, Any], slices: Sequence[Sli
     medium = _medium(results)
     metadata = {
         **_license(card["license"]),
-        "language": card["language"],
+        **_languages(card["language"]),
         "tags": card["tags"],
         "datasets": [card["dataset_id"]] if card["dataset_id"] else None,
         "pipeline_tag": f"{medium}-classification" if medium and results.classes else None,
@@ -58,9 +63,22 @@ def _medium(results: Results) -> str | None:
 
 
 def _license(name: str) -> dict[str, str]:
+    """The Hub takes only a-z, digits, dots and hyphens in the name of a licence that it does not list."""
     if not name or _HUB_LICENSE.fullmatch(slug := _slug(name)):
         return {"license": name and slug}
-    return {"license": "other", "license_name": slug}
+    plain = unicodedata.normalize("NFKD", slug).encode("ascii", "ignore").decode()
+    plain = re.sub(r"(?<=\d)\+", "-or-later", plain)
+    return {"license": "other", "license_name": "-".join(re.findall(r"[a-z0-9.]+", plain))}
+
+
+def _languages(names: Sequence[str]) -> dict[str, list[str]]:
+    """The Hub takes ISO 639 codes under one key and tags such as en-US under another. It refuses "English"."""
+    given = (part.strip().replace("_", "-") for name in names for part in name.split(","))
+    tags = [tag for text in given if (tag := _LANGUAGE_TAG.fullmatch(text))]
+    return {
+        "language": list(dict.fromkeys(tag["language"].lower() for tag in tags)),
+        "language_bcp47": [tag["language"].lower() + tag["region"] for tag in tags if tag["region"]],
+    }
 
 
 def _slug(name: str) -> str:

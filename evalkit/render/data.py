@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalkit.analysis.results import Results
+from evalkit.errors import InputError
 from evalkit.metrics.intervals import Estimate
 from evalkit.metrics.scores import floats
 from evalkit.runs import arrow
@@ -149,7 +150,10 @@ def json_text(data: Mapping[str, Any]) -> str:
 def errors_csv(results: Results) -> str:
     """Built by Arrow's kernels, a stretch at a time, since there may be millions of lines."""
     mistakes = results.mistakes
-    assert mistakes is not None
+    if mistakes is None:
+        raise InputError(
+            "errors.csv needs the wrong rows, which this depth leaves out. Evaluate without depth=."
+        )
     names = _cells(arrow.from_strings(results.classes))
     nothing, comma, newline = arrow.from_strings(["", ",", "\n"])
     text = ["id,true,predicted,confidence\n"]
@@ -165,7 +169,9 @@ def errors_csv(results: Results) -> str:
             _cells(mistakes.ids[rows].cast(pa.string())), *labels, ending, comma
         )
         text.append("".join(lines.to_pylist()))
-    return "".join(text)
+    # Excel reads UTF-8 only after a byte-order mark. ASCII needs none, and is the same in every encoding.
+    mark = "" if all(part.isascii() for part in text) else "\N{BYTE ORDER MARK}"
+    return "".join([mark, *text])
 
 
 def _numbers(values: np.ndarray) -> pa.Array:

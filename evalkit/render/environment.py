@@ -1,5 +1,6 @@
 """The Jinja environment that every template is rendered in."""
 
+import pickle
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,12 +8,19 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoes
 from jinja2.bccache import Bucket, FileSystemBytecodeCache
 
 import evalkit.templates
-from evalkit.errors import InputError, counted
+from evalkit.errors import InputError, counted, listing
 from evalkit.render import words
+from evalkit.runs.masking import masked
 
 
 class _Cache(FileSystemBytecodeCache):
     """Compiled templates, in Jinja's private temporary folder. Compiling is a fifth of a small report's time."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        try:
+            super().load_bytecode(bucket)
+        except OSError, EOFError, pickle.UnpicklingError:  # a file cut short is compiled and written again
+            bucket.reset()
 
     def dump_bytecode(self, bucket: Bucket) -> None:
         with suppress(OSError):  # a full disk here should not cost the report
@@ -36,5 +44,6 @@ def environment(templates: Path | None = None) -> Environment:
     with suppress(OSError, RuntimeError):  # there is no temporary folder that is safe to use
         jinja.bytecode_cache = _Cache(pattern=f"evalkit-{evalkit.__version__}-%s.cache")
     jinja.filters |= {name: getattr(words, name) for name in words.__all__}
-    jinja.filters |= {"counted": counted, "thousands": "{:,}".format}
+    jinja.filters |= {"counted": counted, "listing": listing, "masked": masked, "thousands": "{:,}".format}
+    jinja.globals["INCOMPLETE"] = words.INCOMPLETE
     return jinja

@@ -9,6 +9,7 @@ from markupsafe import Markup
 lazy from markdown_it import MarkdownIt
 
 from evalkit.metrics.intervals import Estimate
+from evalkit.metrics.table import escape_controls
 from evalkit.render.overrides import rendering
 from evalkit.render.words import figure, interval
 
@@ -29,7 +30,12 @@ def escape(value: object) -> str:
     """`value` as one line of Markdown that reads as typed, in a paragraph, heading or table cell."""
     if isinstance(value, Markup):
         return value
-    return _SYNTAX.sub(_escaped, " ".join(str(value).split()))
+    return _SYNTAX.sub(_escaped, one_line(str(value)))
+
+
+def one_line(text: str) -> str:
+    """`text` with each run of white space as one space, and other control characters spelt out."""
+    return escape_controls(" ".join(text.split()))
 
 
 def _escaped(found: re.Match[str]) -> str:
@@ -49,7 +55,8 @@ def prose(text: str | list[str]) -> Markup:
 def verbatim(text: str) -> Markup:
     """A code block, fenced with more backticks than any run of them in `text`."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return Markup(f"{fence}\n{text.strip()}\n{fence}")
+    lines = map(escape_controls, text.strip().expandtabs(4).splitlines())
+    return Markup("\n".join([fence, *lines, fence]))
 
 
 def with_range(estimate: Estimate, metric: str) -> str:

@@ -3,13 +3,14 @@
 import base64
 import hashlib
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
-from evalkit.analysis.results import Results
+from evalkit.analysis.results import Gallery, Results
 from evalkit.render import explorer, matrices, plots, words
 from evalkit.render.album import Album
 from evalkit.render.card import card_html
@@ -18,6 +19,9 @@ from evalkit.render.overrides import rendering
 
 def render_page(results: Results, templates: Path | None = None) -> str:
     """The report. A file in the `templates` folder takes the place of the built-in one of its name."""
+    illustrated = results.mistakes is not None
+    if not illustrated:
+        results = replace(results, gallery=_empty_gallery(results))
     gallery = results.gallery
     album = Album(
         results.classes, pictures=gallery.pictures, text=gallery.text, score_kind=results.score_kind
@@ -28,6 +32,8 @@ def render_page(results: Results, templates: Path | None = None) -> str:
         templates,
         album,
         results=results,
+        analysed=bool(results.balance),  # every depth but "metrics" counts the splits
+        illustrated=illustrated,
         sections=_sections(results),
         headline=words.headline(results),
         weakest=weakest,
@@ -51,6 +57,14 @@ def render_document(name: str, templates: Path | None, album: Album, **context: 
         return env.get_template(name).render(
             album=album, inline=inline, digest=_digest, as_json=_json, **context
         )
+
+
+def _empty_gallery(results: Results) -> Gallery:
+    """For a depth that gathers no examples: it still says how many there are to choose from."""
+    if results.cells is None:
+        return Gallery(total=results.n)
+    hits, _, _ = results.cells.margins
+    return Gallery(total=results.n - int(hits.sum()))
 
 
 def _sections(results: Results) -> dict[str, str]:

@@ -19,7 +19,7 @@ from evalkit.analysis.results import (
 )
 from evalkit.errors import counted
 from evalkit.metrics.intervals import Estimate
-from evalkit.metrics.table import printable
+from evalkit.metrics.table import escape_controls
 from evalkit.render import words
 from evalkit.render.geometry import Axis, Chart, Line, line_chart
 from evalkit.render.matrices import confusion_grid
@@ -51,7 +51,7 @@ def standalone_charts(results: Results, templates: Path | None = None) -> dict[s
     files = {}
     with rendering(templates) as jinja:
         if results.cells is not None and len(results.classes) <= CARD_MATRIX:
-            names = list(map(printable, results.classes))  # XML cannot hold control characters
+            names = list(map(escape_controls, results.classes))  # XML cannot hold control characters
             grid = confusion_grid(results.cells.matrix(), names)
             files["confusion_matrix.svg"] = jinja.get_template("charts/matrix_file.svg").render(grid=grid)
         for name, chart in charts.items():

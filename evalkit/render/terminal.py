@@ -6,7 +6,7 @@ from evalkit.analysis.phrases import number, percent
 from evalkit.analysis.results import Results
 from evalkit.errors import counted, listing
 from evalkit.metrics.table import printable, table
-from evalkit.render.words import figure, headline, interval, title
+from evalkit.render.words import INCOMPLETE, figure, headline, interval, row_account, score_reading, title
 lazy from evalkit.analysis.comparison import ComparisonResults
 
 CLASSES = 20
@@ -31,14 +31,18 @@ def summary_text(results: Results, full: bool = True) -> str:
 def _heading(results: Results) -> str:
     facts = [counted(results.n, "row") + (f" of {results.split}" if results.split else "")]
     facts.append(counted(len(results.classes), "class", "classes") if results.classes else "regression")
-    lines = [printable(f"{results.name}: {', '.join(facts)}")]
+    lines = [f"{results.name}: {', '.join(facts)}"]
     if results.on_training_rows:
         lines.append("These are training rows: the figures say little about new data.")
     if not results.complete:
-        lines.append("The run is incomplete: the figures cover only the rows that were saved.")
+        lines.append(f"The run is incomplete. {INCOMPLETE}")
+    if results.ledger.set_aside:
+        lines.append(row_account(results.ledger))
+    if results.score_kind:
+        lines.append(f"The scores were read as {score_reading(results.score_kind)}.")
     if results.corrections:
         lines.append(f"Scored with {counted(results.corrections.changed, 'corrected label')}.")
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
 
 
 def _metrics(results: Results, names: list[str]) -> str:

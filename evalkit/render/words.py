@@ -8,7 +8,9 @@ from typing import NamedTuple
 from evalkit.analysis.phrases import number, p_value, percent, precise, stretch
 from evalkit.analysis.recorded import written
 from evalkit.analysis.results import Results
+from evalkit.errors import counted
 from evalkit.metrics.intervals import Estimate
+from evalkit.runs.ledger import Ledger
 
 __all__ = [
     "explain",
@@ -19,10 +21,20 @@ __all__ = [
     "p_value",
     "percent",
     "precise",
+    "row_account",
+    "score_reading",
     "stretch",
     "title",
     "written",
 ]
+
+# True of a stopped writer, a lost part and labels without a prediction. The notes and the ledger say which.
+INCOMPLETE = "Not every row is known to have a prediction, and the figures cover only those that do."
+SCORE_KINDS = {
+    "probs": "probabilities",
+    "logits": "logits",
+    "ranking": "ranking scores, which are not probabilities",
+}
 
 
 class Term(NamedTuple):
@@ -93,6 +105,19 @@ def interval(estimate: Estimate, metric: str) -> str:
     if math.isnan(estimate.low) or math.isnan(estimate.high):
         return ""
     return f"{figure(estimate.low, metric)} to {figure(estimate.high, metric)}"
+
+
+def row_account(ledger: Ledger) -> str:
+    """``"Scored 90 of the 100 rows read. Set aside: 10 rows without a label."``, or "" when all were scored."""
+    if not ledger.set_aside:
+        return ""
+    reasons = "; ".join(f"{counted(entry.count, 'row')} {entry.reason}" for entry in ledger.set_aside)
+    return f"Scored {ledger.scored:,} of the {ledger.read:,} rows read. Set aside: {reasons}."
+
+
+def score_reading(kind: str) -> str:
+    """What scores of this `score_kind` were read as."""
+    return SCORE_KINDS[kind]
 
 
 def headline(results: Results) -> list[str]:

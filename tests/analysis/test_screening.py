@@ -108,7 +108,8 @@ def test_a_real_cause_of_every_error_is_still_a_slice():
         (repeated("077009000{:02}"), "phone"),
         (2025550100 + GROUP, "phone"),
         (repeated("192.0.2.{}"), "network"),
-        (repeated("Maria Example", "john sample", "Test, Wei"), "names"),
+        (repeated("Maria Example", "Jan van Sample", "Test, Wei"), "names"),
+        (repeated("Dr. Quux", "Dr Vance", "locum"), "names"),
         ([f"Zq{chr(97 + i % 26)} Xy{chr(97 + i // 26)}" for i in GROUP], "names"),
         (repeated("the lens was wet on visit number {}"), "free text"),
         ([f"k{i}" for i in range(N)], "every value"),
@@ -123,6 +124,8 @@ def test_identifiers_by_content(column, content):
     "column",
     [
         repeated("New York", "San Jose", "Cape Town", "Oslo"),
+        repeated("San Jose", "Sofia", "Santa Maria", "Lima"),
+        repeated("North Wing", "East Wing", "West Wing"),
         repeated("image/png", "image/jpeg", "n/a"),
         repeated("1.2.{}"),
         repeated("2024-01-10", "2024-02-11"),
@@ -148,6 +151,13 @@ def test_sizes_may_all_differ():
         ("customer", ("retail", "business"), False),
         ("annotator", ("A", "rater_b", "R17"), False),
         ("city", ("New York", "San Diego"), False),
+        ("city", ("San Jose", "Sofia", "Oslo"), False),
+        ("patientTown", [f"Port {letter}aria" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"], False),
+        ("department", ("Internal Medicine", "Intensive Care", "General Surgery"), False),
+        ("clinician", ("Maria", "John"), True),
+        ("site_manager", ("Zbigniew Quux", "none"), True),
+        ("seen_by", ("Zbigniew Quux", "Xiomara Vance"), True),
+        ("sender", ("human", "robot"), False),
     ],
 )
 def test_a_header_about_people_gives_away_their_names(name, values, left_out):

@@ -47,7 +47,7 @@ def test_figures_of_a_slice():
     assert found.expected == pytest.approx(pd.Series(wrong).groupby(target).transform("mean")[inside].mean())
     assert found.share == pytest.approx(wrong[inside].sum() / wrong.sum())
     assert found.examples == tuple(np.argsort(-confidence * (wrong & inside))[:8])
-    assert found.shareable and 0 < found.p_adjusted < 1e-50
+    assert not found.shareable and 0 < found.p_adjusted < 1e-50
     assert result.columns == ("camera", "site", "width") and result.sample is None and result.tried > 400
 
 

@@ -88,9 +88,26 @@ def test_the_hub_reads_the_same_numbers_back(results, tmp_path):
     assert "'1e3'" in text
 
 
-def test_a_licence_that_the_hub_does_not_list_is_other(results, tmp_path):
-    data = loaded(card(results, card={"license": "Internal use only"}), tmp_path)
-    assert (data.license, data.license_name) == ("other", "internal-use-only")
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ("Internal use only", "internal-use-only"),
+        ("GPL-2.0+", "gpl-2.0-or-later"),
+        ("ACME_internal", "acme-internal"),
+        ("Propriétaire", "proprietaire"),
+        ("专有", None),
+    ],
+)
+def test_a_licence_that_the_hub_does_not_list_is_other(results, tmp_path, given, name):
+    data = loaded(card(results, card={"license": given}), tmp_path)
+    assert (data.license, data.license_name) == ("other", name)
+
+
+def test_the_metadata_holds_only_language_codes(results, tmp_path):
+    text = card(results, card={"language": ["English", "en-US", "zh_CN", "FR, en"]})
+    data = loaded(text, tmp_path)
+    assert (data.language, data.language_bcp47) == (["en", "zh", "fr"], ["en-US", "zh-CN"])
+    assert "**Language:** English, en-US" in text
 
 
 def test_nothing_is_invented_and_gaps_are_listed_once(results):
@@ -102,7 +119,8 @@ def test_nothing_is_invented_and_gaps_are_listed_once(results):
 
 
 def test_every_answer_and_class_shows_as_typed(results):
-    answers = {key: f"<{key}> *a* | $b$ _c_" for key in QUESTIONS if key not in ("tags", "dataset_id")}
+    unprinted = ("tags", "dataset_id", "publish_columns", "publish_settings")
+    answers = {key: f"<{key}> *a* | $b$ _c_" for key in QUESTIONS if key not in unprinted}
     results = replace(results, card=answers)
     on_github = MarkdownIt().enable("table").render(card(results).split("---\n", 2)[2])
     for shown in (on_github, card_html(results)):
@@ -131,7 +149,8 @@ def test_values_of_many_valued_columns_stay_out(results):
         results,
         slices=slices(("patient = Secret", False), ("camera = night", True)),
         breakdowns=[
-            Breakdown("c", (Level(name, 5, ERROR, ()),), name == "Site") for name in ("Secret", "Site")
+            Breakdown(name.lower(), (Level(name, 5, ERROR, ()),), name == "Site")
+            for name in ("Secret", "Site")
         ],
         findings=[Finding("weak-slice", "Secret is bad.", "slices", shareable=False)],
         notes=("Row Secret has no label.",),

@@ -11,7 +11,7 @@ from evalkit.analysis.comparison.differences import Scored, cell_changes, change
 from evalkit.analysis.comparison.matching import Matched, match
 from evalkit.analysis.comparison.order import confirm_order
 from evalkit.analysis.comparison.verdicts import marks, outcome, verdict
-from evalkit.analysis.recorded import flattened, written
+from evalkit.analysis.recorded import differing_settings
 from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
 from evalkit.errors import InputError, counted
@@ -23,7 +23,6 @@ from evalkit.runs.run import Run
 
 EXAMPLES = 600  # on a page, shared among its galleries
 A_GALLERY = (12, 300)  # the fewest and the most in one
-NOT_SETTINGS = ("format_version", "name", "classes", "probes")
 
 
 def compare_runs(
@@ -56,7 +55,7 @@ def compare_runs(
         tested=tested,
         base=_side(first),
         comparisons=tuple(_judged(found, _side(first), tested, on_training_rows)),
-        settings=_differing_settings(reports),
+        settings=differing_settings([base, *new]),
         by_id=all(run.has_ids for run in matched),
         on_training_rows=on_training_rows,
         notes=tuple(_notes(matched, reports)),
@@ -131,18 +130,6 @@ def _judged(found: list[Comparison], base: Side, tested: str, on_training_rows: 
 
 def _marked(entry: ClassChange, p: float) -> ClassChange:
     return replace(entry, p_adjusted=p, outcome=outcome("recall", entry.fixed - entry.broken, p))
-
-
-def _differing_settings(reports: list[Results]) -> dict[str, tuple[str | None, ...]]:
-    recorded = [
-        flattened({key: value for key, value in results.about.items() if key not in NOT_SETTINGS})
-        for results in reports
-    ]
-    return {
-        name: tuple(written(run[name], 15) if name in run else None for run in recorded)
-        for name in dict.fromkeys(name for run in recorded for name in run)
-        if any(run.get(name) != recorded[0].get(name) for run in recorded[1:])
-    }
 
 
 def _notes(matched: list[Matched], reports: list[Results]) -> Iterator[str]:

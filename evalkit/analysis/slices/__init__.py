@@ -1,6 +1,6 @@
 """Parts of the data where the model does worse than chance or their classes explain."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,15 +12,16 @@ from evalkit.analysis.privacy import public
 from evalkit.analysis.ranks import ranks
 from evalkit.analysis.slices import binning
 from evalkit.analysis.slices.clusters import cluster
-from evalkit.analysis.slices.screening import Outcome, identifies
-from evalkit.analysis.slices.search import Baseline, Hit, search
-from evalkit.analysis.slices.variables import Variable, as_column, read_variable
+from evalkit.analysis.slices.screening import PEOPLES_NAMES, Outcome, identifies
+from evalkit.analysis.slices.search import Baseline, Condition, Hit, search
+from evalkit.analysis.slices.variables import FLAGS, Variable, as_column, read_variable
 from evalkit.errors import InputError, check_length
 from evalkit.metrics.intervals import Estimate, mean, proportion
 
 SAMPLE = 200_000  # rows searched at most
 SAMPLE_CELLS = 10_000_000  # and rows times columns
 EXAMPLES = 8
+SHOWN_COLUMNS = 30  # beside an example
 LEVELS = 50  # in a breakdown; the rarer values share one more
 STRATUM = 40  # for regression, rows with neighbouring targets that stand in for a class
 CLUSTERS = "embedding cluster"
@@ -39,7 +40,7 @@ class Slice:
     share: float  # of all errors
     p_adjusted: float
     examples: tuple[int, ...]  # a few of its worst rows
-    shareable: bool  # False when the description holds a value of a many-valued column
+    shareable: bool  # False when the description quotes a value that nobody chose to publish
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Slices:
     derived: tuple[str, ...]  # picture traits and embedding clusters searched
     left_out: tuple[tuple[str, str], ...]  # a column, and why
     sample: int | None = None  # rows searched, when not all
-    shown: tuple[str, ...] = ()  # those of `columns` that are safe beside an example: no patient or customer
+    shown: tuple[str, ...] = ()  # up to 30 of `columns`, to show beside an example: no patient or customer
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Breakdown:
 
     column: str
     levels: tuple[Level, ...]
-    shareable: bool
+    shareable: bool  # False for identifiers, and for more than 20 single values
 
 
 def find_slices(
@@ -79,6 +80,7 @@ def find_slices(
     confidence: Any = None,
     traits: Any = None,
     embeddings: Any = None,
+    published: Collection[str] = (),
 ) -> Slices:
     """Search columns, pairs of columns and clusters of embeddings for rows where the model is weak.
 
@@ -86,7 +88,8 @@ def find_slices(
     `metadata` and `traits` map names to (N,) columns, as a dict, DataFrame or Arrow table; values may be
     missing. `embeddings` is (N, D). A slice is reported when it is worse than its mix of `target` explains,
     after correction for all that were tried. `predicted` and `confidence` help to spot columns that restate
-    the outcome, and to pick examples. With no errors or nothing to search, nothing is found.
+    the outcome, and to pick examples. With no errors or nothing to search, nothing is found. A slice that
+    quotes a single text or number is `shareable` only if its column is among those `published`.
     """
     loss = _loss(loss)
     n, labels = len(loss), _classes if loss.dtype == bool else inputs.numbers
@@ -108,7 +111,8 @@ def find_slices(
     found = []
     if hits:
         whole, expected = None if rows is None else given | derived, _expected(loss, _strata(target, outcome))
-        found = [_measured(hit, whole, loss, expected, confidence) for hit in hits]
+        quotable = {*published, *derived}
+        found = [_measured(hit, whole, loss, expected, confidence, quotable) for hit in hits]
     return Slices(
         found=tuple(part for part in found if part.error.value > max(part.expected, part.rest)),
         tried=tried,
@@ -116,7 +120,7 @@ def find_slices(
         derived=tuple(variable.name for variable in made),
         left_out=tuple(left_out),
         sample=None if rows is None else len(rows),
-        shown=tuple(v.name for v in searched if binning.is_shareable(v) or not binning.is_categorical(v)),
+        shown=_shown_columns(searched, found),
     )
 
 
@@ -140,7 +144,21 @@ def breakdown(loss: Any, name: str, column: Any) -> Breakdown:
         levels.append(_level(f"({len(rare):,} more)", loss, np.isin(feature.bins, rare)))
     if counts[0]:
         levels.append(_level("(missing)", loss, feature.bins == 0))
-    return Breakdown(name, tuple(levels), feature.shareable and not identifies(variable))
+    # Asking for a breakdown chooses its values for the card, unless they single out people or records.
+    shareable = _is_coarse(variable) and identifies(variable) in (None, PEOPLES_NAMES)
+    return Breakdown(name, tuple(levels), shareable)
+
+
+def _is_coarse(variable: Variable) -> bool:
+    return binning.has_few_groups(variable) or not binning.is_categorical(variable)
+
+
+def _shown_columns(searched: list[Variable], found: list[Slice]) -> tuple[str, ...]:
+    """Columns to show beside examples, in the file's order. Those of weak slices are the last to be cut."""
+    names = [variable.name for variable in searched if _is_coarse(variable)]
+    weak = {column for part in found for column in part.columns}
+    kept = set(sorted(names, key=lambda name: name not in weak)[:SHOWN_COLUMNS])
+    return tuple(name for name in names if name in kept)
 
 
 def _loss(values: Any) -> np.ndarray:
@@ -229,7 +247,7 @@ def _derived_feature(variable: Variable) -> binning.Feature:
         return binning.features(variable)[0]
     # A cluster mostly follows the prediction, so beside a column that follows the class it restates errors.
     feature = binning.by_value(variable)
-    return replace(feature, paired=feature.paired[:0], shareable=True)
+    return replace(feature, paired=feature.paired[:0])
 
 
 def _strata(target: np.ndarray, sample: Outcome) -> np.ndarray:
@@ -258,6 +276,7 @@ def _measured(
     loss: np.ndarray,
     expected: np.ndarray,
     confidence: np.ndarray | None,
+    published: Container[str],
 ) -> Slice:
     """A slice's figures on all rows. `whole` holds the columns when only a sample was searched."""
     members = np.ones(len(loss), bool)
@@ -279,8 +298,15 @@ def _measured(
         share=float(loss[rows].sum() / loss.sum()),
         p_adjusted=hit.p_adjusted,
         examples=_worst(rows, loss, confidence),
-        shareable=all(condition.feature.shareable for condition in hit.conditions),
+        shareable=all(_is_shareable(condition, published) for condition in hit.conditions),
     )
+
+
+def _is_shareable(condition: Condition, published: Container[str]) -> bool:
+    """A range, a flag and "is missing" quote nothing that a row holds, so they are safe by their type."""
+    feature, start, _ = condition
+    variable = feature.variable
+    return feature.ordered or start == 0 or variable.labels == FLAGS or variable.name in published
 
 
 def _error(loss: np.ndarray) -> Estimate:

@@ -30,7 +30,6 @@ class Feature:
     bins: np.ndarray  # one a row
     alone: np.ndarray  # (conditions, 2): start and stop
     paired: np.ndarray  # the same, for use beside another feature
-    shareable: bool = True
 
     @property
     def size(self) -> int:
@@ -65,7 +64,7 @@ def features(variable: Variable) -> list[Feature]:
         return [by_value(variable)]
     if variable.integers and len(variable.distinct) <= MOST_CODES:
         codes = by_value(variable)
-        return [by_range(variable), replace(codes, paired=codes.paired if codes.shareable else _runs([]))]
+        return [by_range(variable), codes if has_few_groups(variable) else replace(codes, paired=_runs([]))]
     return [by_range(variable)]
 
 
@@ -74,8 +73,8 @@ def is_categorical(variable: Variable) -> bool:
     return variable.labels is not None or len(variable.distinct) <= FEW or coded
 
 
-def is_shareable(variable: Variable) -> bool:
-    """Whether a single value may be shown: it is one of few, and does not stand for a person."""
+def has_few_groups(variable: Variable) -> bool:
+    """Whether the column has few values, and its header does not say that each stands for a person."""
     return len(variable.distinct) <= MANY and not names_people(variable)
 
 
@@ -89,7 +88,6 @@ def by_value(variable: Variable) -> Feature:
         bins=_binned(variable, levels, 0),
         alone=alone,
         paired=alone if len(levels) <= PAIRED else _runs([]),
-        shareable=is_shareable(variable),
     )
 
 

@@ -2,50 +2,64 @@
 
 import math
 import re
+from collections import Counter
 
 import numpy as np
 
+from evalkit.analysis.privacy import name_words, word_set
 from evalkit.analysis.ranks import ranks
 from evalkit.analysis.slices.variables import FLAGS, Variable
+from evalkit.runs.masking import EMAIL
 
 PROBE = 4000  # rows that a column's likeness to the outcome is judged on
 SOME = 500  # distinct values that its content is judged on
 MANY = 20  # a column with more values than this is many-valued
-
-
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
+PEOPLES_NAMES = "it holds people's names"
 
 # A column called after one of these tells people apart. The others may be kinds too: "driver", "account".
-_PEOPLE = _set(
+_PEOPLE = word_set(
     "patient user person participant student employee speaker author doctor physician radiologist nurse "
     "annotator labeler labeller rater reviewer writer applicant who"
 )
-_GROUPS = _PEOPLE | _set("customer subject client member account owner driver contact operator agent pid uid")
-CODES = _set("id code key zip zipcode postcode")
-_DONE = _set("created updated modified uploaded submitted added labeled labelled annotated reviewed checked")
-_PERSONAL = _set(
+_GROUPS = _PEOPLE | word_set(
+    "customer subject client member account owner driver contact operator agent pid uid"
+)
+# Under these headers too, words are people's names. Codes are not, and group the rows like any category.
+_OCCUPATIONS = word_set(
+    "clinician pathologist surgeon therapist dentist technician inspector examiner grader teacher instructor "
+    "manager supervisor analyst engineer photographer interviewer assignee reporter requester approver uploader"
+)
+# A header that ends in one of these may hold kinds ("sender": bot or human), so only full names count.
+_ROLES = (
+    _GROUPS | _OCCUPATIONS | word_set("by sender recipient caller reader editor creator staff worker lead")
+)
+# Under a header that ends in one of these, capitalised words name places or things: "San Jose", "Low Light".
+_THINGS = word_set(
+    "city town hometown village county district state province region country place birthplace location site "
+    "area borough neighbourhood neighborhood origin destination market office plant station airport hospital "
+    "clinic ward school store branch company vendor manufacturer brand product model device camera scanner "
+    "team department category type class group species breed genre topic language ethnicity race occupation "
+    "diagnosis condition weather lighting scene status source"
+)
+CODES = word_set("id code key zip zipcode postcode")
+_DONE = word_set(
+    "created updated modified uploaded submitted added labeled labelled annotated reviewed checked"
+)
+_PERSONAL = word_set(
     "email mail phone telephone tel fax ssn passport iban password secret surname firstname lastname "
     "fullname username nickname login address dob birthdate birthday birth mrn uuid guid url uri path "
     "filepath filename ip latitude longitude lat lon lng gps"
 )
-_NAMED = _GROUPS | _set("first last full given family middle maiden display real nick file")
+_NAMED = _GROUPS | word_set("first last full given family middle maiden display real nick file")
 # "email_length" and "phone_model" describe a thing without identifying it.
-_MEASURES = _set("size bytes length len count num area pixels duration ms seconds tokens words chars price")
-_TRAITS = _MEASURES | _set("has is type kind model brand os year country verified")
-_GIVEN_NAMES = _set(
-    "aaron adam ahmed aisha alan alex ali alice amanda amy ana andrea andrew ann anna anthony barbara ben "
-    "bob brian carl carlos carol charles chen chris daniel dave david diana elena elizabeth emily emma eric "
-    "erin eve fatima frank george grace hannah hans helen henry ivan jack james jane jason jean jennifer "
-    "jessica joe john jose joseph juan julia karen kate kevin laura li linda lisa lucas luis maria marie "
-    "mark mary matthew michael mike mohamed mohammed nancy noah olga oliver olivia omar patricia paul peter "
-    "pierre priya rachel raj richard robert ryan sam sara sarah sofia sophie steve steven susan thomas tom "
-    "wei william yuki"
+_MEASURES = word_set(
+    "size bytes length len count num area pixels duration ms seconds tokens words chars price"
 )
+_TRAITS = _MEASURES | word_set("has is type kind model brand os year country verified")
+_TITLED_NAME = re.compile(r"(?:Dr|Mr|Mrs|Ms|Prof)\.? [^\W\d]|[A-Z]\. ?[A-Z][a-z]")
 # One such value is enough, since the page would show it.
 _NEVER_SHOWN = {
-    "e-mail addresses": re.compile(r"[\w.+-]@[\w-]+\.[^\W\d]"),
+    "e-mail addresses": EMAIL,
     "paths or links": re.compile(r"(?:^|[\s=\"'(])(?:~?/[^/\s]+/|[A-Za-z]:[\\/]|\\\\\w)|\w://", re.M),
     "phone or account numbers": re.compile(
         r"(?<![\w.-])(?:\+\d[\d ().-]{7,}\d|\(?\d{3}\)?[ .-]\d{2,4}[ .-]\d{4})(?![\w.-])"
@@ -55,18 +69,18 @@ _NEVER_SHOWN = {
 _FILE = re.compile(r".+\.(?:jpe?g|png|gif|bmp|tiff?|webp|dcm|wav|mp[34]|txt|pdf|csv|json|np[yz])", re.I)
 _DIGITS = re.compile(r"(?:[ ().-]*\d){7,19}")
 
-_OUTCOMES = _set(
+_OUTCOMES = word_set(
     "correct incorrect correctness wrong right error errors err mistake misclassified hit miss accuracy acc "
     "loss logloss nll ce xent brier residual residuals resid mse mae rmse confidence conf prob probs proba "
     "probability logit logits softmax margin entropy uncertainty pred preds predicted prediction yhat hat "
     "target truth gt label tp fp fn tn"
 )
-_MODIFIERS = _set(
+_MODIFIERS = word_set(
     "is was abs absolute sq squared signed relative rel pct percent log cross model top max k y true ground "
     "class name idx index id sample per row test val score value flag"
 )
 # Alone, these are as likely to describe the input: a picture's entropy, a page's margin.
-_AMBIGUOUS = _set("entropy margin right hit acc ce")
+_AMBIGUOUS = word_set("entropy margin right hit acc ce")
 _SCORE_COLUMN = re.compile(r"(?:probs?|proba|probability|logits?|pred|predicted)[_ .:]", re.I)
 
 
@@ -90,7 +104,7 @@ def identifies(variable: Variable) -> str | None:
         if content := _content(labels[:SOME] if unique else labels):
             return f"it holds {content}"
         if _are_names(variable, labels[:SOME]):
-            return "it holds people's names"
+            return PEOPLES_NAMES
     else:
         suspect = variable.integers and count > MANY and not words & _MEASURES
         if suspect and variable.distinct[0] >= 1e9 and not words & {"time", "timestamp"}:
@@ -112,22 +126,37 @@ def _content(labels: tuple[str, ...]) -> str | None:
         return "paths or links"
     if sum(bool(_DIGITS.fullmatch(text)) and len(text) > 8 for text in some) > half:
         return "phone or account numbers"
-    return "people's names" if _people(some) else None
+    return None
 
 
 def _are_names(variable: Variable, labels: tuple[str, ...]) -> bool:
-    """Under a header that speaks of people, whether the values are names or logins rather than codes."""
-    if names_people(variable, _PEOPLE) and labels != FLAGS:
+    """Whether the values are people's names or logins, going by the header and then by their form."""
+    if labels == FLAGS:
+        return False
+    if names_people(variable, _PEOPLE | _OCCUPATIONS):
         return any(len(text) > 3 and not re.search(r"\d|[ _-]\w$", text) for text in labels)
-    return names_people(variable) and any(" " in text and text.istitle() for text in labels)
+    full_names = sum(map(_is_full_name, labels))
+    nouns = [word for word in name_words(variable.name) if word != "name"]
+    noun = nouns[-1] if nouns else ""
+    if noun in _THINGS:
+        return False
+    if full_names and (noun in _ROLES or names_people(variable)):
+        return True
+    if sum(bool(_TITLED_NAME.match(text)) for text in labels) > len(labels) / 2:
+        return True
+    commonest = max(Counter(word for text in labels for word in set(text.split())).values(), default=0)
+    if len(labels) <= MANY and commonest > max(len(labels) / 2, 2):  # "North Wing", "East Wing", "West Wing"
+        return False
+    # A handful of categories seldom all have several capitalised words; a list of people does.
+    return full_names == len(labels) > 2 or full_names > max(0.8 * len(labels), 5)
 
 
-def _people(labels: tuple[str, ...]) -> bool:
-    """Many values of two or three capitalised words, or fewer among which given names are common."""
-    parts = [re.findall(r"[^\s,._]+", text) for text in labels if not re.search(r"\d", text)]
-    full = sum(2 <= len(words) <= 3 and all(word.istitle() for word in words) for words in parts)
-    known = sum(len(words) <= 3 and not _GIVEN_NAMES.isdisjoint(map(str.lower, words)) for words in parts)
-    return full > max(0.8 * len(labels), MANY) or known >= max(len(labels) / 4, 2)
+def _is_full_name(text: str) -> bool:
+    """True of "Ada Lovelace", "Lovelace, Ada" and "Ludwig van Beethoven"."""
+    words = re.findall(r"[^\s,._]+", text)
+    if not 2 <= len(words) <= 4 or re.search(r"\d", text):
+        return False
+    return all(len(word) > 1 and word[0].isupper() and not word.isupper() for word in (words[0], words[-1]))
 
 
 class Outcome:

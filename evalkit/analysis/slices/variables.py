@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evalkit.analysis.privacy import name_words
 from evalkit.metrics.arrays import to_numpy
 from evalkit.runs import arrow
 
@@ -46,8 +47,7 @@ class Variable:
 
     @cached_property
     def words(self) -> set[str]:
-        """The words of the name: ``patientID2`` has patient and id."""
-        return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", self.name)}
+        return set(name_words(self.name))
 
     def show(self, value: float) -> str:
         if self.labels is not None:
