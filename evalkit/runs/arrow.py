@@ -20,6 +20,10 @@ def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
+def is_binary(kind: pa.DataType) -> bool:
+    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+
+
 def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
@@ -38,12 +42,53 @@ def from_numpy(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Arra
 
 def from_strings(values: Sequence[str | None]) -> pa.Array:
     """Python strings as an Arrow array. None becomes null."""
-    encoded = [(value or "").encode(errors="replace") for value in values]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    valid = _bits(np.array([value is not None for value in values], bool))
-    buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    array = pa.Array.from_buffers(pa.large_string(), len(values), buffers)
-    return array.cast(pa.string()) if offsets[-1] < 2**31 else array
+    array = from_bytes([None if value is None else value.encode(errors="replace") for value in values])
+    return array.view(pa.string() if array.type == pa.binary() else pa.large_string())
+
+
+def from_bytes(values: Sequence[bytes | None] | np.ndarray) -> pa.Array:
+    """Python bytes, or the rows of an (N, length) uint8 array, as an Arrow array. None becomes null."""
+    if isinstance(values, np.ndarray):
+        offsets = np.arange(len(values) + 1) * values.shape[1]
+        content, valid = pa.py_buffer(np.ascontiguousarray(values)), None
+    else:
+        filled = [value or b"" for value in values]
+        offsets = np.cumsum([0, *map(len, filled)])
+        content = pa.py_buffer(b"".join(filled))
+        valid = _bits(np.array([value is not None for value in values], bool))
+    kind, width = (pa.binary(), np.int32) if offsets[-1] < 2**31 else (pa.large_binary(), np.int64)
+    return pa.Array.from_buffers(kind, len(values), [valid, pa.py_buffer(offsets.astype(width)), content])
+
+
+def without_views(column: Column) -> pa.ChunkedArray:
+    """A column in which text, bytes and lists have their classic layout. Few kernels take polars' views."""
+    column = chunked(column)
+    kind = classic_type(column.type)
+    if kind == column.type:
+        return column
+    if pa.types.is_list_view(column.type) or pa.types.is_large_list_view(column.type):
+        return pa.chunked_array([_as_list(chunk).cast(kind) for chunk in column.chunks], kind)
+    return column.cast(kind)
+
+
+def classic_type(kind: pa.DataType) -> pa.DataType:
+    """The type that `without_views` gives a column of this type."""
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(classic_type(field.type)) for field in kind])
+    if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
+        return pa.large_list(classic_type(kind.value_type))
+    if is_list(kind) and (inner := classic_type(kind.value_type)) != kind.value_type:
+        return pa.large_list(inner)
+    return kind
+
+
+def _as_list(views: pa.Array) -> pa.Array:
+    offsets = np.cumsum([0, *to_numpy(pc.list_value_length(views))], dtype=np.int64)
+    return pa.LargeListArray.from_arrays(from_numpy(offsets), views.flatten(), mask=views.is_null())
 
 
 def to_numpy(column: Column, fill: Any = None) -> np.ndarray:

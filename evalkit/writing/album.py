@@ -4,7 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from itertools import accumulate
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from PIL import Image
 
 from evalkit.errors import InputError, check_length
 from evalkit.metrics.arrays import to_numpy
-from evalkit.runs.arrow import from_strings
+from evalkit.runs.arrow import from_bytes, from_strings
 from evalkit.runs.images import codec
 from evalkit.runs.images.pictures import THREADS
 from evalkit.runs.images.pixels import Range, Style, extent, shown_range
@@ -26,7 +26,7 @@ class Album:
 
     def __init__(self, run: Path, style: Style) -> None:
         self.style = style
-        self._way = lru_cache(4096)(partial(_way, run))
+        self._prefix = lru_cache(4096)(partial(_folder_prefix, run))
 
     def column(self, images: Any, paths: Any, n: int, earlier: Range | None) -> tuple[Any, Range | None]:
         """Structs of `bytes` and `path` for `n` rows; and if they need a range, the `earlier` one made to fit."""
@@ -66,12 +66,11 @@ class Album:
 
     def _encode(self, group: Any, shown: Range | None) -> list[pa.Array]:
         if not isinstance(group, np.ndarray):
-            encoded = _stored(group)
-            return [pa.nulls(1, pa.binary()) if encoded is None else _binary(encoded, [len(encoded)])]
+            return [from_bytes([_stored(group)])]
         step = max(_VALUES // group[0].size, 1)
         pieces = [group[start : start + step] for start in range(0, len(group), step)]
         if max(group.shape[1:3]) <= codec.TINY:
-            return [_raw(self.style.to_bytes(piece, shown)) for piece in pieces]
+            return [from_bytes(codec.pack(self.style.to_bytes(piece, shown))) for piece in pieces]
         with ThreadPoolExecutor(THREADS) as threads:
             return list(threads.map(lambda piece: _thumbnails(self.style.to_bytes(piece, shown)), pieces))
 
@@ -85,7 +84,7 @@ class Album:
 
     def _path(self, path: str, here: Path) -> str:
         folder, name = os.path.split(path)
-        return path if "://" in path else self._way(here, folder) + name
+        return path if "://" in path else self._prefix(here, folder) + name
 
 
 def _is_nested(images: list | tuple) -> bool:
@@ -93,11 +92,21 @@ def _is_nested(images: list | tuple) -> bool:
     return bool(images) and isinstance(images[0], list | tuple)
 
 
-def _way(run: Path, here: Path, folder: str) -> str:
-    """The way from the run to a folder, ending in a slash. Links are resolved, since `..` ignores them."""
-    real = (here / folder).resolve()
-    way = Path(os.path.relpath(real, run)) if real.drive == run.drive else real
-    return "" if way == Path() else way.as_posix().rstrip("/") + "/"
+def _folder_prefix(run: Path, here: Path, folder: str) -> str:
+    """The path from the run to a folder, ending in a slash. Links are resolved, since `..` ignores them."""
+    given = here / folder
+    return path_prefix(run, given, given.resolve())
+
+
+def path_prefix(run: PurePath, given: PurePath, resolved: PurePath) -> str:
+    """What to store before a file's name, for a folder as it was `given` and as it is `resolved`.
+
+    A folder on another drive stays as given. Windows resolves a mapped drive to its server's share,
+    and a report opens no path that names a server.
+    """
+    is_same_drive = resolved.drive.lower() == run.drive.lower()
+    path = resolved.relative_to(run, walk_up=True) if is_same_drive else given
+    return path.as_posix().rstrip("/") + "/" if path.parts else ""
 
 
 def _stored(image: Image.Image | bytes | None) -> bytes | None:
@@ -107,23 +116,9 @@ def _stored(image: Image.Image | bytes | None) -> bytes | None:
         image = None if found is None else found[0]
     try:
         return None if image is None else codec.stored(image)
-    except OSError:  # Pillow reads a file only when its pixels are wanted
+    except codec.UNREADABLE:
         return None
 
 
-def _raw(pixels: np.ndarray) -> pa.Array:
-    files = codec.pack(pixels)
-    return _binary(files, np.full(len(files), files.shape[1]))
-
-
 def _thumbnails(pixels: np.ndarray) -> pa.Array:
-    files = [codec.stored(codec.as_image(picture)) for picture in pixels]
-    return _binary(b"".join(files), [len(file) for file in files])
-
-
-def _binary(content: Any, lengths: Any) -> pa.Array:
-    offsets = np.zeros(len(lengths) + 1, np.int32)
-    np.cumsum(lengths, out=offsets[1:])
-    return pa.Array.from_buffers(
-        pa.binary(), len(lengths), [None, pa.py_buffer(offsets), pa.py_buffer(content)]
-    )
+    return from_bytes([codec.stored(codec.as_image(picture)) for picture in pixels])

@@ -15,6 +15,7 @@ MISSING = r"(?i)^(|nan|-nan|na|n/a|#n/a|<na>|none|null|\\n|\?|-|--|–|—|\.)$"
 # What print() leaves around one value: tensor(1, device='cuda:0'), np.float32(0.5), array([2]).
 WRAPPER = r"(?s)^(?:tensor|Tensor[A-Z]\w*|array|tf\.Tensor|(?:np|numpy)\.\w+)\((.*?)(?:,\s*\w+=.*)?\)$"
 
+_INTERVAL = r"^\s*(?:\([^()]*\]|\[[^\[\]]*\))\s*$"  # (30, 60], as pandas.cut names a band
 _GROUPED = r"[1-9]\d{{0,2}}(?:[{0} '’]\d{{3}})+"
 _NUMBER = r"(?i)^[-+]?(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+|inf|infinity)(?:e[-+]?\d+)?$"
 NUMBER = {
@@ -40,39 +41,6 @@ def unquoted(text: Column) -> Column:
     """Text without spaces, or what Python prints around it: PosixPath('a.jpg'), ('a.jpg',), ['a.jpg']."""
     printed = r"^(?:(?:\w*Path|np\.str_)?\(|\[|b)'([^']*)'(?:,?\)|\])?$"
     return pc.replace_substring_regex(pc.utf8_trim_whitespace(text), printed, r"\1")
-
-
-def fields(name: str, kind: pa.DataType) -> dict[str, pa.DataType]:
-    """The columns that a column stands for: itself, or each field of a record, as probs.cat."""
-    own = {field.name: field.type for field in kind} if pa.types.is_struct(kind) else {}
-    if not own or "bytes" in own or own.keys() == {"path"}:  # a picture is one value
-        return {name: kind}
-    if own.keys() == {"type", "size", "indices", "values"}:  # a Spark vector
-        own = {"values": own["values"]}
-    return {f"{name}.{key}": inner for key, inner in own.items()}
-
-
-def field(table: pa.Table | pa.RecordBatch, name: str) -> Column:
-    """A column by the name that `fields` gives it."""
-    if name in table.schema.names:
-        return table.column(name)
-    outer = next(outer for outer in table.schema.names if name.startswith(f"{outer}."))
-    return pc.struct_field(table.column(outer), [name[len(outer) + 1 :]])
-
-
-def plain(column: Column) -> pa.ChunkedArray:
-    """The same values without categories, views, decimals or dates, which few kernels take."""
-    column = arrow.chunked(column)
-    kind = column.type
-    if isinstance(kind, pa.BaseExtensionType):
-        return plain(pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type))
-    if pa.types.is_dictionary(kind):
-        return plain(column.cast(kind.value_type))
-    if pa.types.is_decimal(kind):
-        return column.cast(pa.string()).cast(pa.float64())
-    if pa.types.is_temporal(kind) or pa.types.is_null(kind) or pa.types.is_string_view(kind):
-        return column.cast(pa.string())
-    return column
 
 
 def decimal_marks(cells: Column) -> str:
@@ -128,7 +96,7 @@ def _mark(column: Column, text: Column, present: np.ndarray, marks: str) -> str:
     wrong = {mark: present & ~arrow.matches(text, NUMBER[mark]) for mark in ".,"}
     fitting = [mark for mark in ".," if not wrong[mark].any()]
     if not fitting:
-        refuse(wrong["."] & wrong[","], column, lambda cell: f"expected a number, got {cell}. Mend it.")
+        refuse(wrong["."] & wrong[","], column, lambda cell: f"expected a number, got {cell}. Fix that cell.")
         rarer = min(wrong.values(), key=np.count_nonzero)
         refuse(rarer, column, lambda cell: f"{cell} has another decimal mark than the rest. Use one.")
     if len(fitting) == 2 and len(marks) == 2:
@@ -160,7 +128,8 @@ def holds_lists(sample: Column) -> bool:
     if not arrow.is_text(sample.type) or not len(sample):
         return False
     cell = r"(?:np\.\w+\()?[-+]?(?:[\d.][\d.eE+-]*|inf|nan)\)?"
-    return bool(arrow.matches(sample, rf"^\s*(?:\w+\()?[\[(]+\s*{cell}[,;\s]+{cell}").mean() >= 0.5)
+    are_lists = arrow.matches(sample, rf"^\s*(?:\w+\()?[\[(]+\s*{cell}[,;\s]+{cell}")
+    return bool((are_lists & ~arrow.matches(sample, _INTERVAL)).mean() >= 0.5)
 
 
 def rows_of_numbers(column: Column, width: int | None = None) -> np.ndarray:

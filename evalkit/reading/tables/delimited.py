@@ -10,11 +10,11 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.csv
 
-from evalkit.errors import InputError
+from evalkit.errors import Advice, InputError, counted
 from evalkit.reading import headers, limits
 from evalkit.reading.tables import grid
-from evalkit.reading.tables.cells import quoted
-from evalkit.reading.tables.table import Table
+from evalkit.reading.tables.cells import SAMPLE, quoted
+from evalkit.reading.tables.table import Table, data_rows
 from evalkit.runs import arrow
 
 SEPARATORS = "\t;,| "  # in order of preference, when two fit equally well
@@ -41,8 +41,29 @@ def read_delimited(data: bytes, named: Sequence[str], bare: bool) -> Table:
     return _table(data, lines, separator, named, csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL)
 
 
+def read_arff(data: bytes) -> Table:
+    """The table in an ARFF file, as Weka and OpenML write predictions."""
+    declarations, *body = re.split(r"(?im)^[ \t]*@data\b", data.decode(), maxsplit=1)
+    attributes = re.findall(r"""(?im)^\s*@attribute\s+('[^']*'|"[^"]*"|\S+)\s*(.*?)\s*$""", declarations)
+    lines = [line for line in map(str.strip, "".join(body).split("\n")) if line and line[0] != "%"]
+    if not attributes or not body or any(line[0] == "{" for line in lines):
+        raise InputError("it is not ARFF with @attribute lines and dense @data. Save it as CSV.")
+    types = {name.strip("'\""): kind for name, kind in attributes}
+    # OpenML calls the true label `correct`, a name that elsewhere says whether the prediction is right.
+    is_openml = "prediction" in types and types["prediction"] == types.get("correct")
+    names = ["correct label" if is_openml and name == "correct" else name for name in types]
+    quote = '"' if any(re.search(r'(^|,)\s*"', line) for line in lines) else "'"
+    rows = list(_reader(lines, ",", quotechar=quote, escapechar="\\"))
+    if odd := [i for i, row in enumerate(rows) if len(row) != len(names)]:
+        raise InputError(f"expected {len(names)} values in {data_rows(odd)}, one for each attribute.")
+    rows = [["" if cell == "?" else cell for cell in row] for row in rows]
+    table = Table(dict(zip(names, grid.columns_of(rows, len(names)), strict=True)), len(rows))
+    table.marks = "."
+    return table
+
+
 def _tabbed(data: bytes) -> bytes:
-    """Columns that spaces part or align, parted by tabs. Spaces between quotes stay."""
+    """Columns that spaces separate or align, separated by tabs. Spaces between quotes stay."""
     data = re.sub(rb"(?m)^ +| +$", b"", data)
     if b'"' not in data:
         return re.sub(rb"[ \t]+", b"\t", data)
@@ -85,7 +106,7 @@ def _separator(lines: Sequence[str], named: Sequence[str], bare: bool) -> str | 
 
 
 def _are_spaced_values(rows: Sequence[grid.Row]) -> bool:
-    """Whether spaces part numbers, or an id from its label, rather than the words of a label."""
+    """Whether spaces separate numbers, or an id from its label, rather than the words of a label."""
     firsts = {row[0] for row in rows}
     if (
         len(firsts) == len(rows) >= 10
@@ -120,12 +141,13 @@ def _is_lone_header(first: str, rest: list[str], named: Sequence[str], bare: boo
     is_role = headers.claim(first).role in ("target", "predicted", "scores") and first.lower() != "true"
     if first in named or is_role or first in rest:
         return first in named or is_role
-    if any(rest) and all(grid.is_number(value) for value in rest[: grid.HEAD] if value):
+    if any(rest) and all(grid.is_number(value) for value in rest[:: len(rest) // SAMPLE + 1] if value):
         return True
     if not bare:
         raise InputError(
-            f"its first line, {quoted(first)}, could be a header or a label. If it is the header, name it "
-            "with --target or --predicted; if not, add a first line that reads: label"
+            t"its first line, {quoted(first)}, could be a header or a label. If it is the header, name it "
+            t"with {[Advice(target=first[:80]), Advice(predicted=first[:80])]}; if not, add a first line that "
+            t"reads: label"
         )
     return False
 
@@ -151,9 +173,15 @@ def _table(data: bytes, lines: Sequence[str], separator: str, named: Sequence[st
         names = ["", *names]  # R leaves the column of row names out of the header
     data = data[len("".join(lines[:skipped]).encode()) :]
     columns = _parse_quickly(data, separator, width, body, quoting)
+    footer: list[list[str]] = []
     if columns is None:
-        columns = grid.columns_of(list(_parse_slowly(data, separator, width, skipped, quoting)), width)
+        rows, footer = _parse_slowly(data, separator, width, skipped, quoting)
+        columns = grid.columns_of(rows, width)
     table = grid.tidy(names and names[:width], columns, head, start)
+    if footer:
+        table.notes.append(
+            f"Left out {counted(len(footer), 'line')} below the table, from {quoted(footer[0][0])}."
+        )
     if table.marks == ".," and separator != ";" and not any("," in cell for row in body for cell in row):
         table.marks = "."
     return table
@@ -210,22 +238,39 @@ def _parse_quickly(
     return None
 
 
-def _parse_slowly(text: bytes, separator: str, width: int, skipped: int, quoting: int) -> Iterator[list[str]]:
-    """The rows by Python's reader, which can say on which line a fault is."""
+def _parse_slowly(
+    text: bytes, separator: str, width: int, skipped: int, quoting: int
+) -> tuple[list[list[str]], list[list[str]]]:
+    """The table's rows and the lines of its footer, by Python's reader, which can say where a fault is."""
     reader = _reader(io.StringIO(text.decode(), newline="\n"), separator, quoting=quoting, strict=True)
-    line = skipped + 1
+    rows: list[list[str]] = []
+    footer: list[list[str]] = []
+    misfit = None  # the first line of another width, which is a fault unless it starts a footer
+    line, follows_gap = skipped + 1, False
     try:
         for row in reader:
-            if len(row) == width or (len(row) > width and not grid.filled(row[width:])):
-                yield row
-            elif grid.filled(row) and not row[0].startswith("#"):
-                remedy = (
-                    "Is the file cut short?" if len(row) < width else f"Quote cells that hold {separator!r}."
-                )
-                raise InputError(
-                    f"line {line} has {len(row)} cells where the table has {width}: "
-                    f"{quoted(separator.join(row))}. {remedy} Mend or delete that line."
-                )
+            fits = len(row) == width or (len(row) > width and not grid.filled(row[width:]))
+            if not grid.filled(row) or (not fits and row[0].startswith("#")):
+                follows_gap = follows_gap or not grid.filled(row)
+            elif not fits:
+                misfit = misfit or _misfit(row, line, width, separator)
+                if not footer and not (len(row) < width and grid.starts_footer(row, follows_gap, rows)):
+                    raise misfit
+                footer.append(row)
+            elif misfit:
+                raise misfit
+            else:
+                rows.append(row)
+                follows_gap = False
             line = skipped + reader.line_num + 1  # type: ignore[attr-defined]
     except csv.Error as error:
         raise InputError(f"line {line} cannot be read ({error}). Is a quote never closed?") from error
+    return rows, footer
+
+
+def _misfit(row: grid.Row, line: int, width: int, separator: str) -> InputError:
+    remedy = "Is the file cut short?" if len(row) < width else f"Quote cells that hold {separator!r}."
+    return InputError(
+        f"line {line} has {len(row)} cells where the table has {width}: "
+        f"{quoted(separator.join(row))}. {remedy} Fix or delete that line."
+    )

@@ -18,11 +18,12 @@ lazy import pyarrow as pa
 lazy import pyarrow.parquet as pq
 lazy from python_calamine import CalamineError, CalamineWorkbook
 
-from evalkit.errors import InputError, listing
+from evalkit.errors import Advice, InputError, listing
 from evalkit.reading import limits
 from evalkit.reading.options import ReadOptions
-from evalkit.reading.tables import grid, joining, values
-from evalkit.reading.tables.delimited import read_delimited
+from evalkit.reading.tables import fasttext, grid, joining, values
+from evalkit.reading.tables.class_labels import apply_class_names
+from evalkit.reading.tables.delimited import read_arff, read_delimited
 from evalkit.reading.tables.records import read_json
 from evalkit.reading.tables.table import Table, blamed, loose
 from evalkit.runs.layout import in_counting_order
@@ -53,6 +54,7 @@ def read_files(files: Sequence[Path], root: Path, options: ReadOptions) -> Table
     """The parts under the folder `root`, as one table."""
     if all(file.suffix.lower() in PARQUET for file in files):
         table: Table = ParquetTable(files)
+        apply_class_names(table, options)
     else:
         tables = [read_file(file, options) for file in files]
         table = joining.concatenate(tables, files) if len(files) > 1 else tables[0]
@@ -78,7 +80,7 @@ def parquet_parts(folder: Path) -> list[Path]:
 
 def read_file(path: Path, options: ReadOptions) -> Table:
     kind = suffix(path)
-    with blamed(path.name):
+    with blamed(path.name), _in_memory():
         if kind in PICKLES:
             raise InputError(
                 f"it is a pickle, which could run any code, so evalkit does not open it. {_CONVERT}"
@@ -86,15 +88,27 @@ def read_file(path: Path, options: ReadOptions) -> Table:
         if kind in OTHERS:
             raise InputError(f"evalkit does not read {kind} files. Save it as Parquet, CSV, JSON or NPZ.")
         if kind in PARQUET:
-            return _read_parquet(path)
+            return _read_parquet(path, options)
         if kind in (".npz", ".npy"):
             return _read_arrays(path, options)
         if kind in SHEETS:
             return _read_sheet(path, options)
         data = read_text(path, options.encoding).encode(errors="replace")
+        if kind == ".arff":
+            return read_arff(data)
+        if kind not in DELIMITED and data.startswith(fasttext.PREFIX.encode()):
+            return fasttext.read_fasttext(data.decode())
         if kind in JSON:
             return read_json(data, options.named, by_line=kind != ".json")
         return read_delimited(data, options.named, bare=kind not in DELIMITED)
+
+
+@contextmanager
+def _in_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise InputError("it does not fit in memory. Save it as Parquet, which is read in blocks.") from error
 
 
 @contextmanager
@@ -130,27 +144,31 @@ def read_text(path: Path, encoding: str | None) -> str:
     try:
         text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
     except LookupError as error:
-        raise InputError(f"--encoding {encoding} is not a text encoding. Try cp1252 or utf-16.") from error
+        raise _not_text(f"{encoding} is not a text encoding", "cp1252", "utf-16") from error
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"line {line} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding with "
-            "--encoding, such as cp1252 or utf-16."
-        ) from error
+        raise _not_text(f"line {line} is not {encoding or 'UTF-8'} text", "cp1252", "utf-16") from error
     if "\0" in text[:2]:
-        raise InputError("it is not UTF-8 text. Name its encoding with --encoding, such as utf-16-le.")
+        raise _not_text("it is not UTF-8 text", "utf-16-le", "utf-16-be")
     return text
+
+
+def _not_text(problem: str, *encodings: str) -> InputError:
+    examples = [Advice(encoding=name) for name in encodings]
+    return InputError(t"{problem}. Save it as UTF-8, or name its encoding, as in {examples}.")
 
 
 def _source(path: Path) -> Path | io.BytesIO:
     return io.BytesIO(_unpacked(path)) if path.suffix.lower() == ".gz" else path
 
 
-def _read_parquet(path: Path) -> Table:
+def _read_parquet(path: Path, options: ReadOptions) -> Table:
     with _readable("Parquet", pa.ArrowException):
         path.stat()
         source = _source(path)
-        return ParquetTable([path]) if source is path else values.from_arrow(pq.ParquetFile(source).read())
+        table = ParquetTable([path]) if source is path else values.from_arrow(pq.ParquetFile(source).read())
+    apply_class_names(table, options)
+    return table
 
 
 def _read_arrays(path: Path, options: ReadOptions) -> Table:
@@ -189,9 +207,9 @@ def _without_pickle(load: Callable[[], Any], name: str) -> Any:
     except ValueError as error:
         if not re.search("Object arrays|Python objects", str(error)):
             raise
-        drop = "" if name == "it" else f" Or leave it out with --drop {name}."
+        drop = "" if name == "it" else t" Or leave it out with {Advice(drop=name)}."
         raise InputError(
-            f"{name} holds pickled objects, which could run any code, so evalkit does not open it. {_CONVERT}{drop}"
+            t"{name} holds pickled objects, which could run any code, so evalkit does not open it. {_CONVERT}{drop}"
         ) from error
 
 
@@ -244,7 +262,8 @@ def _chosen_sheet(sheets: dict[str, list[list[Any]]], options: ReadOptions) -> s
     if not used:
         raise InputError("it is empty. Save the predictions again.")
     if len(headed or used) > 1:
-        raise InputError(f"it has the sheets {listing(headed or used, most=20)}. Choose one with --sheet.")
+        choices = [Advice(sheet=name) for name in (headed or used)[:5]]
+        raise InputError(t"it has the sheets {listing(headed or used, most=20)}. Choose one with {choices}.")
     return (headed or used)[0]
 
 

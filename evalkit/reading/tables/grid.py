@@ -25,8 +25,10 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?")
 _TOTAL = re.compile(
     r"(?i)((grand|sub|overall|test|val|macro|micro|weighted|balanced|total)[ _-]?)?"
     r"(totals?|sum|count|mean|average|avg|median|min|max|std|stdev|overall|accuracy|precision"
-    r"|recall|f1|auc|mae|r?mse|mape|r2)([ _-]score)?\s*(\(%\))?\s*[:=]?"
+    r"|recall|f1|auc|mae|r?mse|mape|r2|summary)([ _-]score)?\s*(\(%\))?\s*[:=]?"
+    rf"((?<=[:=])\s*{_NUMBER.pattern})?"
 )
+_CAPTION = re.compile(r"[^\W\d][^\d:=]*[:=](\s.*)?")  # such as "Summary:" or "Source: our survey"
 _UNIT = re.compile(r"[-–—:%]*|[(\[][^\d]*[)\]]")
 
 
@@ -36,6 +38,13 @@ def is_number(cell: str) -> bool:
 
 def filled(row: Row) -> int:
     return sum(map(bool, map(str.strip, row)))
+
+
+def starts_footer(row: Row, follows_gap: bool, above: Sequence[Row]) -> bool:
+    """Whether a line with too few cells is a closing remark, rather than a data row that was cut short."""
+    title = row[0].strip()
+    is_remark = _TOTAL.fullmatch(title) or (follows_gap and _CAPTION.fullmatch(title))
+    return bool(is_remark and above) and all(other[0].strip() != title for other in above)
 
 
 def role_count(row: Row, named: Sequence[str]) -> int:
@@ -125,10 +134,15 @@ def tidy(names: list[str] | None, columns: list[pa.ChunkedArray], head: Sequence
         {name: _text(pair[1]) for name, pair in zip(told_apart, kept, strict=True)}, int(keep.sum())
     )
     table.notes = notes
-    table.marks = cells.decimal_marks(
-        arrow.from_strings([cell for row in head[start:] for cell in row[:200]])
-    )
+    table.marks = _decimal_marks(columns[:200], head[start:])
     return table
+
+
+def _decimal_marks(columns: Sequence[pa.ChunkedArray], head: Sequence[Row]) -> str:
+    """From the first rows, which show the columns that are numbers already, and from rows all over."""
+    first = arrow.from_strings([cell for row in head for cell in row[:200]])
+    samples = [arrow.sample(column, cells.SAMPLE) for column in columns if column.type == first.type]
+    return cells.decimal_marks(pa.chunked_array([first, *(c for sample in samples for c in sample.chunks)]))
 
 
 def _text(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -194,11 +208,24 @@ def _leave_out_margins(columns: Sequence[pa.ChunkedArray], keep: np.ndarray) -> 
     for row in rows[:0:-1][:10].tolist():
         title, *rest = filter(None, last := _cells(columns, row))
         is_titled = _TOTAL.fullmatch(title) and _is_alone(columns, [c if c == title else "" for c in last])
-        if not all(map(is_number, rest)) or not (is_titled or _adds_up(columns, last, rows[rows < row])):
+        are_figures = all(is_number(cell) or _TOTAL.fullmatch(cell) for cell in rest)
+        if not are_figures or not (is_titled or _adds_up(columns, last, rows[rows < row])):
+            break
+        if is_titled and _could_be_data(columns, last, rows[rows < row]):
             break
         keep[row] = False
         notes.append(f"Left out the closing row {cells.quoted(title) if is_titled else 'of sums'}.")
     return notes
+
+
+def _could_be_data(columns: Sequence[pa.ChunkedArray], row: Row, above: np.ndarray) -> bool:
+    """Whether a row that starts like a total is as likely about a dog called Max, or the word "count"."""
+    if not all(row) or not arrow.is_text(columns[0].type) or not _TOTAL.fullmatch(row[0]):
+        return False
+    if all(map(is_number, arrow.sample(arrow.take(columns[0], above), cells.SAMPLE).drop_null().to_pylist())):
+        return False
+    labels = ["" if i == 0 or not cell.isdigit() else cell for i, cell in enumerate(row)]
+    return not _is_alone(columns, labels)
 
 
 def _adds_up(columns: Sequence[pa.ChunkedArray], row: Row, above: np.ndarray) -> bool:

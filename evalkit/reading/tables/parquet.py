@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from evalkit.errors import InputError, listing
 from evalkit.progress import track
 from evalkit.reading import limits
-from evalkit.reading.tables import cells
+from evalkit.reading.tables import arrow_types, cells
 from evalkit.reading.tables.cells import SAMPLE
 from evalkit.reading.tables.joining import joined
 from evalkit.reading.tables.table import Table, blamed, located
@@ -37,7 +37,10 @@ UNPACKED = 128 << 20  # bytes of a larger row group that are unpacked in memory,
 
 @lru_cache(maxsize=16)
 def _footer(path: str, stamp: tuple[int, int]) -> pq.FileMetaData:
-    return pq.read_metadata(path)
+    footer = pq.read_metadata(path)
+    if b"pandas" in (footer.metadata or {}):
+        arrow_types.register_pandas_types(footer.schema.to_arrow_schema())
+    return footer
 
 
 @contextmanager
@@ -71,7 +74,7 @@ class Part:
 
     @cached_property
     def types(self) -> dict[str, pa.DataType]:
-        found = [cells.fields(f.name, getattr(f.type, "storage_type", f.type)) for f in self.schema]
+        found = [arrow_types.fields(f.name, arrow_types.plain_type(f.type)) for f in self.schema]
         types = {name: kind for fields in found for name, kind in fields.items()}
         if len(types) < sum(map(len, found)):
             raise InputError("two of its columns have one name. Rename one, and save it again.")
@@ -79,6 +82,24 @@ class Part:
 
     def __len__(self) -> int:
         return sum(self.groups)
+
+
+def _stored_name(schema: pa.Schema, name: str) -> str:
+    """The file's own column for a name: the same, or the record of which it names a field."""
+    if schema.get_field_index(name) >= 0:
+        return name
+    return next(f.name for f in schema if pa.types.is_struct(f.type) and name.startswith(f"{f.name}."))
+
+
+def _column(read: pa.Table | pa.RecordBatch, name: str) -> pa.ChunkedArray:
+    outer = _stored_name(read.schema, name)
+    return arrow_types.field(read.column(outer), outer, name)
+
+
+def _wanted(names: Sequence[str]) -> list[str]:
+    """What to read for these columns. The values of a sparse Spark vector need the fields beside them."""
+    vectors = [name.removesuffix(".values") for name in names if name.endswith(".values")]
+    return [*names, *(f"{vector}.{key}" for vector in vectors for key in ("type", "size", "indices"))]
 
 
 @dataclass
@@ -100,7 +121,7 @@ class StoredColumn:
 
     @cached_property
     def _sample(self) -> pa.ChunkedArray:
-        if not len(self._first) or pa.types.is_struct(self.type) or pa.types.is_binary(self.type):
+        if not len(self._first) or pa.types.is_struct(self.type) or arrow.is_binary(self.type):
             return pa.chunked_array([], self.type)
         if pa.types.is_floating(self.type) or arrow.is_list(self.type):
             return arrow.sample(joined(self.name, list(self._starts_of_groups())), SAMPLE)
@@ -116,12 +137,12 @@ class StoredColumn:
             if rows
         ]
         width = len(self._first.types)
-        chosen = arrow.spread_rows(len(groups), max(SAMPLED_CHUNKS // width, 2))
+        chosen = arrow.spread_rows(len(groups), min(max(SAMPLED_CHUNKS // width, 2), 8))
         rows = 8 if arrow.is_list(self.type) else max(SAMPLED_VALUES // (width * len(chosen)), SAMPLE)
         for part, group in (groups[i] for i in chosen):
             with _opened(part.path) as file:
-                batch = next(file.iter_batches(rows, [group], [self.name], use_threads=False))
-            yield cells.plain(cells.field(batch, self.name))
+                batch = next(file.iter_batches(rows, [group], _wanted([self.name]), use_threads=False))
+            yield _column(batch, self.name)
 
     def load(self) -> pa.ChunkedArray:
         return self._values
@@ -134,7 +155,7 @@ class StoredColumn:
         if self.name not in part.types:
             return pa.chunked_array([pa.nulls(len(part))])
         with _opened(part.path) as file:
-            return cells.plain(cells.field(file.read([self.name], use_threads=False), self.name))
+            return _column(file.read(_wanted([self.name]), use_threads=False), self.name)
 
 
 @dataclass(frozen=True)
@@ -168,33 +189,33 @@ class RowGroup:
             if is_huge:
                 yield from self._spilled(file, step)
                 return
-            for batch in file.iter_batches(step, [self.group], list(self.columns), use_threads=False):
+            for batch in file.iter_batches(step, [self.group], _wanted(self.columns), use_threads=False):
                 yield self._values(batch, self.start + done)
                 done += len(batch)
 
     def _values(self, batch: pa.RecordBatch, start: int) -> np.ndarray:
-        is_flat = tuple(batch.schema.names) == self.columns
-        read = batch.columns if is_flat else [cells.field(batch, name) for name in self.columns]
+        is_flat = tuple(batch.schema.names) == self.columns and all(map(arrow.is_number, batch.schema.types))
+        read = batch.columns if is_flat else [_column(batch, name) for name in self.columns]
         if len(self.columns) > 1:
             columns = np.empty((self.width, len(batch)), self.dtype)
             for row, column in zip(columns, read, strict=True):
                 row[:] = cells.numbers(column)
             return np.ascontiguousarray(columns.T)
         with blamed(Path(self.path).name), located(self.columns[0], start):
-            return cells.rows_of_numbers(cells.plain(read[0]), self.width).astype(self.dtype, copy=False)
+            return cells.rows_of_numbers(read[0], self.width).astype(self.dtype, copy=False)
 
     def _spilled(self, file: pq.ParquetFile, step: int) -> Iterator[np.ndarray]:
         """Unpack one column at a time, and read the result back by rows."""
         size = np.dtype(self.dtype).itemsize
         first = (
-            cells.field(next(file.iter_batches(SAMPLE, [self.group], [name], False)), name)
+            _column(next(file.iter_batches(SAMPLE, [self.group], [name], False)), name)
             for name in self.columns
         )
         head = np.stack([cells.numbers(column).astype(self.dtype) for column in first], axis=1)
         yield head  # often all that is wanted
         with _scratch(self.rows * self.width * size) as scratch:
             for name in self.columns:
-                column = cells.field(file.read_row_group(self.group, [name], use_threads=False), name)
+                column = _column(file.read_row_group(self.group, [name], use_threads=False), name)
                 scratch.write(cells.numbers(column).astype(self.dtype, copy=False).data)
             for start in range(len(head), self.rows, step):
                 columns = np.empty((self.width, min(step, self.rows - start)), self.dtype)
@@ -221,6 +242,7 @@ class ParquetTable(Table):
         names = dict.fromkeys(name for part in self.files for name in part.types)
         super().__init__({name: StoredColumn(self.files, name) for name in names}, sum(map(len, self.files)))
         self.parts = [len(part) for part in self.files]
+        self.class_names = _class_names(self.files)
         for name in names:
             if not all(having := [name in part.types for part in self.files]):
                 self.covered[name] = np.array(having)
@@ -229,7 +251,8 @@ class ParquetTable(Table):
         kinds = {part.types[name] for part in self.files for name in names if name in part.types}
         if len(names) == 1:
             kinds = {getattr(kind, "value_type", pa.string()) for kind in kinds}
-        if not all(map(arrow.is_number, kinds)):
+        are_stored = all(isinstance(self.columns[name], StoredColumn) for name in names)
+        if not are_stored or not all(map(arrow.is_number, kinds)):
             return super().matrix(names)
         dtype = np.dtype(f"f{max(k.bit_width // 8 if pa.types.is_floating(k) else 8 for k in kinds)}")
         width = len(names) if len(names) > 1 else pc.max(pc.list_value_length(self.sample(names[0]))).as_py()
@@ -255,6 +278,18 @@ class ParquetTable(Table):
         if not isinstance(self.columns[name], StoredColumn):
             return super().pictures(name, base, **normalisation)
         return pictures.from_parquet([Path(part.path) for part in self.files], name, base)
+
+
+def _class_names(parts: Sequence[Part]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for part in parts:
+        for column, names in arrow_types.class_names(part.schema).items():
+            if found.setdefault(column, names) != names:
+                raise InputError(
+                    f"{Path(part.path).name} numbers the classes of {column} differently from the parts "
+                    "before it. Evaluate each alone."
+                )
+    return found
 
 
 def _gathered(sources: Sequence[Source], out: np.ndarray) -> np.ndarray:

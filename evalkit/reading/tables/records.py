@@ -1,7 +1,7 @@
 """JSON and JSON Lines, in the shapes that people and pandas write."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -145,9 +145,10 @@ def _from_list(items: list[Any], named: Sequence[str]) -> Table:
     if not any(is_record):
         return values.from_mapping({"value": items})
     if not all(is_record):
-        raise InputError(f"item {is_record.index(False) + 1} is not a record like the others. Mend it.")
+        raise InputError(f"item {is_record.index(False) + 1} is not a record like the others. Fix it.")
     if any(isinstance(_lone(value), dict) for item in items for value in item.values()):
-        items = [dict(_flattened(item)) for item in items]
+        lists = {key for item in items for key, value in item.items() if _is_long_list(value)}
+        items = [dict(_flattened(item, lists)) for item in items]
     names = dict.fromkeys(name for item in items for name in item)
     if len(names) * len(items) > 100 * sum(map(len, items)) + 10_000:
         raise InputError("its records have few keys in common. Give every record the same keys.")
@@ -160,9 +161,15 @@ def _lone(value: Any) -> Any:
     return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
-def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _is_long_list(value: Any) -> bool:
+    return isinstance(value, list) and len(value) > 1
+
+
+def _flattened(record: dict[str, Any], lists: Collection[str], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A record's values under joined keys. The keys in `lists` hold several items in some row, and stay."""
     for key, value in record.items():
-        if isinstance(inner := _lone(value), dict) and not _is_picture(list(inner)):
-            yield from _flattened(inner, f"{prefix}{key}.")
+        inner = value if key in lists else _lone(value)
+        if isinstance(inner, dict) and not _is_picture(list(inner)):
+            yield from _flattened(inner, (), f"{prefix}{key}.")
         else:
             yield prefix + key, value

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from evalkit.errors import InputError, listing
 from evalkit.reading import limits
-from evalkit.reading.tables import cells
+from evalkit.reading.tables import arrow_types, cells
 from evalkit.reading.tables.cells import SAMPLE
 from evalkit.runs import arrow
 from evalkit.runs.blocks import Matrix
@@ -43,6 +43,7 @@ class Table:
         self.notes: list[str] = []
         self.marks: str | None = None  # the possible decimal marks, if numbers are saved as text
         self.classes: list[object] | None = None  # when the file lists them
+        self.class_names: dict[str, list[str]] = {}  # for columns of numbers that the file gives names
         self.unread: list[str] = []  # columns that were dropped before they were read
         self.brought: set[str] = set()  # columns that came with the truth, from its file
         self.parts: list[int] = [length]  # the rows that each file gave
@@ -94,9 +95,9 @@ class Table:
 
     def holds_text(self, name: str) -> bool:
         column = self.columns[name]
-        kind = pa.null() if isinstance(column, np.ndarray) else column.type
-        is_text = arrow.is_text(kind.value_type if pa.types.is_dictionary(kind) else kind)
-        return (is_text or pa.types.is_string_view(kind)) and not self.holds_numbers(name)
+        return (
+            not isinstance(column, np.ndarray) and arrow.is_text(column.type) and not self.holds_numbers(name)
+        )
 
     def may_hold_numbers(self, name: str) -> bool:
         """Also a column that has lost its numbers, which is better named in an error than overlooked."""
@@ -216,7 +217,9 @@ def _single(column: pa.ChunkedArray) -> pa.ChunkedArray:
     lengths = arrow.to_numpy(pc.list_value_length(column))
     if lengths.max(initial=0) > 1:
         return column
-    return cells.plain(arrow.take(pc.list_flatten(column), np.where(lengths, np.cumsum(lengths) - 1, -1)))
+    return arrow_types.plain(
+        arrow.take(pc.list_flatten(column), np.where(lengths, np.cumsum(lengths) - 1, -1))
+    )
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """Tables from values in memory: arrays, lists, DataFrames and Arrow tables."""
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -14,45 +14,37 @@ import pyarrow.compute as pc
 from evalkit.errors import InputError, listing
 from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.classes import distinct_names
+from evalkit.metrics.labels import not_hot
 from evalkit.reading import headers
-from evalkit.reading.columns import labels
-from evalkit.reading.tables import cells
+from evalkit.reading.tables import arrow_types, named_scores
 from evalkit.reading.tables.table import Table
 from evalkit.runs import arrow
+lazy from evalkit.runs.images import codec
 
 CLASS_KEYS = ("classes", "class names", "classnames", "target names", "label names")
 _ESSENTIAL = ("target", "predicted", "scores", "confidence", "id", "split")
 
 
 def from_arrow(table: pa.Table) -> Table:
+    """An Arrow table in memory, with a column for each field of a column of records."""
     names = distinct_names(name.strip() for name in table.column_names)
-    return Table(_spread(dict(zip(names, map(cells.plain, table.columns), strict=True))), len(table))
+    found = Table(_spread(dict(zip(names, map(arrow_types.plain, table.columns), strict=True))), len(table))
+    found.class_names = arrow_types.class_names(table.schema)
+    return found
 
 
 def _spread(columns: dict[str, Any]) -> dict[str, Any]:
     """With a column for each field of a column of records."""
     spread = {}
     for name, column in columns.items():
-        for own in cells.fields(name, getattr(column, "type", pa.null())):
-            inner = column if own == name else cells.plain(pc.struct_field(column, [own[len(name) + 1 :]]))
-            spread[own] = inner
+        for own in arrow_types.fields(name, getattr(column, "type", pa.null())):
+            spread[own] = column if own == name else arrow_types.field(column, name, own)
     return spread
 
 
 def spread_printed_scores(table: Table) -> None:
-    """Give each class a column, where scores are printed as {'cat': 0.7, 'dog': 0.3}."""
-    for name in table.names:
-        if headers.claim(name).role != "scores" or not table.holds_text(name):
-            continue
-        if not (first := str(table.sample(name)[0])).startswith("{"):
-            continue
-        keys = re.findall(r"""[{,]\s*['"]?([^{'",:]+)['"]?:\s*[-\w.(]*\d""", first)
-        if 1 < len(keys) == first.count(":") <= 1000:
-            text = table.column(name)
-            for key in keys:
-                pattern = rf"""[{{,]\s*['"]?\Q{key}\E['"]?:(?P<value>[^,}}]+)"""
-                table.columns[f"{name}.{key}"] = pc.struct_field(pc.extract_regex(text, pattern), "value")
-            del table.columns[name]
+    """Give each class a column, where cells name the class of each score."""
+    named_scores.spread_named_scores(table)
 
 
 def from_frame(frame: Any) -> Table:
@@ -85,8 +77,10 @@ def _names_rows(table: Table, name: str) -> bool:
 def _from_series(series: Any) -> pa.ChunkedArray | np.ndarray:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
         return as_column(series.to_numpy())
+    if str(getattr(series.dtype, "categories", series).dtype).startswith(("interval", "period")):
+        return arrow_types.as_pandas_prints(series)
     try:
-        return cells.plain(pa.array(series, from_pandas=True))
+        return arrow_types.plain(pa.array(series, from_pandas=True))
     except pa.ArrowException, OverflowError, TypeError, ValueError:
         return as_column(series.astype(object).where(series.notna(), None).tolist())
 
@@ -96,6 +90,7 @@ def from_mapping(arrays: Mapping[Any, Any], named: Sequence[str] = ()) -> Table:
     found = {str(key).strip(): value for key, value in arrays.items() if value is not None}
     classes = next((found.pop(key) for key in list(found) if headers.words(key) in CLASS_KEYS), None)
     columns = {name: as_column(value) for name, value in found.items() if _is_sequence(value)}
+    is_by_token = _flatten_tokens(columns, named)
     lengths = {name: len(column) for name, column in columns.items()}
     essential = [name for name in named if name in lengths]
     essential = essential or [name for name in lengths if headers.claim(name).role in _ESSENTIAL]
@@ -108,13 +103,47 @@ def from_mapping(arrays: Mapping[Any, Any], named: Sequence[str] = ()) -> Table:
     )
     if others := [name for name in columns if name not in table.columns]:
         table.notes.append(f"Left out {listing(others)}: not {len(table):,} rows long like the rest.")
+    if is_by_token:
+        table.notes.append("Each token of each sequence counts as a row.")
     _name_by_frames(table, found)
-    indexes = [found[name].index for name in table.names if hasattr(found[name], "iloc")]
-    if indexes and all(index.equals(indexes[0]) for index in indexes):
+    indexes = [found[name].index for name in table.names if hasattr(found.get(name), "iloc")]
+    if indexes and not is_by_token and all(index.equals(indexes[0]) for index in indexes):
         _add_index(table, indexes[0])
     if classes is not None and _is_sequence(classes):
         table.classes = to_numpy(classes).ravel().tolist()
     return table
+
+
+def _flatten_tokens(columns: dict[str, Any], named: Sequence[str]) -> bool:
+    """Make (N, T) labels with (N, T, K) scores into N * T rows. Says whether the columns were such."""
+
+    def arrays(roles: tuple[str, ...], axes: int, kinds: str) -> list[str]:
+        return [
+            name
+            for name, column in columns.items()
+            if isinstance(column, np.ndarray) and column.ndim == axes and column.dtype.kind in kinds
+            if name in named or headers.claim(name).role in roles
+        ]
+
+    targets, outputs = arrays(("target",), 2, "iu"), arrays(("predicted", "scores"), 3, "f")
+    if not targets or not outputs or not not_hot(columns[targets[0]]).any():
+        return False
+    target, scores = columns[targets[0]], columns[outputs[0]]
+    sequences, tokens = target.shape
+    if scores.shape[:2] != target.shape or scores.shape[2] == tokens:
+        raise InputError(
+            f"{outputs[0]} has shape {scores.shape} and {targets[0]} has shape {target.shape}, which do not "
+            "show that the last axis is the classes'. Reshape the scores to (rows, classes), and the labels "
+            "to (rows,)."
+        )
+    for name, column in list(columns.items()):
+        if isinstance(column, np.ndarray) and column.shape[:2] == target.shape:
+            columns[name] = as_column(column.reshape(target.size, *column.shape[2:]))
+        elif not isinstance(column, np.ndarray) and len(column) == sequences:
+            del columns[name]
+            own = f"sequence {name}" if headers.words(name) == "id" else name  # it names no one row now
+            columns[own] = arrow.take(column, np.repeat(np.arange(sequences), tokens))
+    return True
 
 
 def _name_by_frames(table: Table, arrays: dict[str, Any]) -> None:
@@ -126,9 +155,20 @@ def _name_by_frames(table: Table, arrays: dict[str, Any]) -> None:
         parsed = [headers.per_class(column) for column in header]
         classes = [own[1] for own in parsed if own] if all(parsed) else header
         if headers.claim(name).role == "target":
-            table.columns[name] = labels.hot_labels(table, [name], classes)
+            table.columns[name] = _named_labels(table.columns[name], classes)
         elif headers.claim(name).role in ("scores", "predicted"):
             table.classes = list(classes)
+
+
+def _named_labels(rows: Any, classes: list[str]) -> Any:
+    """One-hot rows as their classes' names, with none for a row of blanks. Other values stay as they are."""
+    if not isinstance(rows, np.ndarray) or rows.dtype.kind not in "biuf":
+        return rows
+    blank = np.isnan(rows).all(axis=1)
+    if (not_hot(rows) & ~blank).any():
+        return rows
+    places = np.where(blank, -1, rows.argmax(axis=1))
+    return arrow.chunked(arrow.take(arrow.from_strings(distinct_names(classes)), places))
 
 
 def _is_sequence(value: object) -> bool:
@@ -142,11 +182,13 @@ def _is_sequence(value: object) -> bool:
 def as_column(values: Any) -> pa.ChunkedArray | np.ndarray:
     """Any array or list as an Arrow column, or as a NumPy array if each row holds several values."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return cells.plain(values)
+        return arrow_types.plain(values)
     if isinstance(values, list | tuple | range):
         return _from_objects(list(values))
     if hasattr(values, "notna") and values.ndim == 1:
         return _from_series(values)
+    if hasattr(values, "__arrow_c_stream__") and not hasattr(values, "columns"):  # a polars Series
+        return arrow_types.plain(pa.chunked_array(values))
     array = to_numpy(values)
     if array.ndim > 1 and array.size == len(array):
         array = array.reshape(-1)
@@ -172,15 +214,25 @@ def _from_objects(values: list[Any]) -> pa.ChunkedArray | np.ndarray:
         is_exact = array.dtype.kind != "O" and not (kinds == {int} and array.dtype.kind == "f")
         if is_exact:
             return arrow.chunked(arrow.from_numpy(array, np.array([value is None for value in values])))
-    elif any(hasattr(kind, "shape") or hasattr(kind, "tobytes") or kind in (list, tuple) for kind in kinds):
-        if not any(issubclass(kind, str) for kind in kinds) and (stacked := _stacked(values)) is not None:
-            return as_column(stacked)
-    elif kinds and kinds <= {bytes, dict}:
-        try:
-            return cells.plain(pa.array(values))
-        except pa.ArrowException, OverflowError:
-            pass
+    elif "PIL.Image" in sys.modules and any(issubclass(k, sys.modules["PIL.Image"].Image) for k in kinds):
+        return arrow.chunked(arrow.from_bytes([codec.lossless(value) for value in values]))
+    elif kinds and (kinds <= {bytes, dict} or (kinds == {list} and _lists_records(values))):
+        with suppress(pa.ArrowException, OverflowError):
+            return arrow_types.plain(pa.array(values))
+    elif _are_arrays(kinds) and (stacked := _stacked(values)) is not None:
+        return as_column(stacked)
     return arrow.chunked(arrow.from_strings([_as_text(value) for value in values]))
+
+
+def _are_arrays(kinds: set[type]) -> bool:
+    has_arrays = any(
+        hasattr(kind, "shape") or hasattr(kind, "tobytes") or kind in (list, tuple) for kind in kinds
+    )
+    return has_arrays and not any(issubclass(kind, str) for kind in kinds)
+
+
+def _lists_records(lists: list[Any]) -> bool:
+    return isinstance(next(filter(None, lists), [None])[0], dict)
 
 
 def _stacked(values: list[Any]) -> np.ndarray | None:

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from evalkit.pictures import eight_bit
+from evalkit.pictures import eight_bit, open_image, upright
 
 THUMBNAIL = 128  # the longest side that is stored or analysed
 TINY = 64  # up to this side single pixels show, so they are stored exactly
 MOST_PIXELS = 64_000_000  # to decode for one picture; a JPEG is reduced first
+
+UNREADABLE = (OSError, SyntaxError, ValueError)  # Pillow reads a file only when its pixels are wanted
 
 # Commonest first, which spares loading Pillow's other plugins. None of these starts a program, as EPS would.
 FORMATS = ("PPM", "JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "JPEG2000", "AVIF")
@@ -23,7 +25,7 @@ def decode(source: bytes | Path, size: int) -> tuple[Image.Image, tuple[int, int
     try:
         if isinstance(source, Path) and not source.is_file():  # a pipe or a device would never end
             return None
-        with Image.open(source if isinstance(source, Path) else io.BytesIO(source), formats=FORMATS) as image:
+        with open_image(source if isinstance(source, Path) else io.BytesIO(source), FORMATS) as image:
             width, height = image.size
             image.draft(None, _fitted(image.size, size))
             if image.width * image.height > MOST_PIXELS:
@@ -37,10 +39,7 @@ def decode(source: bytes | Path, size: int) -> tuple[Image.Image, tuple[int, int
 
 def thumbnail(image: Image.Image, size: int) -> Image.Image:
     """A grey or RGB copy of at most `size` pixels a side, with its EXIF rotation applied."""
-    image.load()
-    if "exif" in image.info:
-        image = ImageOps.exif_transpose(image) or image
-    image = eight_bit(image)
+    image = eight_bit(upright(image))
     image = image.resize(_fitted(image.size, size), Image.Resampling.BICUBIC, reducing_gap=2)
     image.info = {}
     return image
@@ -83,6 +82,14 @@ def stored(image: Image.Image) -> bytes:
     """A picture as a run holds it: exact if it is tiny, or else a JPEG thumbnail."""
     small = thumbnail(image, THUMBNAIL)
     return _saved(small, "PPM") if max(small.size) <= TINY else _saved(small, "JPEG", quality=90)
+
+
+def lossless(image: Image.Image | None) -> bytes | None:
+    """A picture of any mode as a PGM or PPM file of its full size; None if it is missing or damaged."""
+    try:
+        return _saved(eight_bit(upright(image)), "PPM") if isinstance(image, Image.Image) else None
+    except UNREADABLE:
+        return None
 
 
 def netpbm_header(height: int, width: int, channels: int) -> bytes:

@@ -13,16 +13,13 @@ import numpy as np
 from PIL import Image
 lazy import pyarrow as pa
 
+from evalkit.pictures import SUFFIXES
 from evalkit.progress import track
 from evalkit.runs.images import codec
 from evalkit.runs.images.pixels import Style
 from evalkit.runs.images.stores import ArrayStore, Chunk, ColumnStore, Item, ParquetStore, Store
 
 THREADS = min(os.cpu_count() or 1, 8)
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif"),
-)
 _TICK = 64  # rows to a step of the progress bar
 _SAMPLE = 16  # rows that stand for all, when asking what kind of pictures these are
 

@@ -43,7 +43,7 @@ class Style:
         """Whether only the values can tell what black and white are."""
         if array.dtype.kind == "f":
             return self.mean is None
-        return array.dtype.name not in ("bool", "uint8", "uint16")
+        return array.dtype.name not in ("bool", "uint8")
 
     def to_bytes(self, array: np.ndarray, shown: Range | None = None) -> np.ndarray:
         """(N, H, W, C) pictures as uint8, without transparency. `shown` is for those that need a range."""
@@ -65,7 +65,7 @@ class Style:
             unit = 1 if max(self.mean.max(), self.std.max()) > 1 else 255  # as in mean=127.5, std=127.5
             return self.std * unit, self.mean * unit
         if not self.needs_range(array) or shown is None:
-            shown = (0, 65535 if array.dtype.name == "uint16" else 1)
+            shown = (0, 1)
         gain = 255 / (shown[1] - shown[0])
         return gain, -shown[0] * gain
 

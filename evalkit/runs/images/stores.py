@@ -72,6 +72,7 @@ class ColumnStore:
     @staticmethod
     def holds(kind: pa.DataType) -> bool:
         """Whether values of this type could be pictures."""
+        kind = arrow.classic_type(kind)
         if pa.types.is_struct(kind):
             return any(field.name in ("bytes", "path") and _plain(field.type) for field in kind)
         return _plain(kind) is not None
@@ -104,9 +105,7 @@ class ColumnStore:
 
     def _file(self, path: str | None) -> Path | None:
         path = (path or "").replace("\\", "/")
-        remote = "://" in path or path.startswith(
-            "//"
-        )  # Windows would ask the server named in //server/share
+        remote = "://" in path or path.startswith("//")  # Windows would ask the server in //server/share
         return self.base / path if path and not remote else None
 
     def paths(self, rows: np.ndarray) -> list[str | None]:
@@ -159,7 +158,7 @@ class ParquetStore:
                 nested = field and pa.types.is_struct(kind) and kind.get_field_index(field) >= 0
                 name = f"{self.column}.{field}" if nested else self.column
                 for batch in opened.iter_batches(group.batch, [group.number], [name], use_threads=False):
-                    yield start, ColumnStore(batch.column(0), self.base)
+                    yield start, ColumnStore(arrow.without_views(batch.column(0)), self.base)
                     start += len(batch)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"The pictures in {group.file.name} are damaged. Copy it again.") from error
@@ -225,7 +224,9 @@ def _plain(kind: pa.DataType) -> str | None:
     """Which field of a picture struct the values of this type would be."""
     if pa.types.is_dictionary(kind):
         return _plain(kind.value_type)
-    return "path" if arrow.is_text(kind) else "bytes" if kind in (pa.binary(), pa.large_binary()) else None
+    if arrow.is_text(kind):
+        return "path"
+    return "bytes" if arrow.is_binary(kind) else None
 
 
 def _field(values: Any, name: str) -> Any:
