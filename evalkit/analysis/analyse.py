@@ -20,7 +20,7 @@ from evalkit.analysis.slices import Breakdown, breakdown, find_slices
 from evalkit.analysis.suspects import Suspects, find_suspects
 from evalkit.analysis.training import training
 from evalkit.errors import InputError, listing
-from evalkit.reading.corrections import read_corrections
+from evalkit.reading.corrections import describe_rows, read_corrections, run_digest
 from evalkit.runs.images.survey import Survey, costly, survey
 from evalkit.runs.run import Reference, Rows, Run
 
@@ -37,6 +37,7 @@ def analyse(run: Run, settings: Settings = DEFAULTS) -> Results:
 
 def examine(run: Run, settings: Settings = DEFAULTS) -> tuple[Results, Facts]:
     """The results, with the per-row facts behind them."""
+    original = run
     run, corrections = _corrected(run, settings)
     facts = gather(run)
     results = replace(
@@ -51,6 +52,9 @@ def examine(run: Run, settings: Settings = DEFAULTS) -> tuple[Results, Facts]:
         results = replace(results, findings=findings(results), skipped=tuple(_skipped(run, results)))
     if settings.depth == "gallery":
         results = _illustrated(run, facts, settings, results)
+        if run.classes:
+            made_for = describe_rows(original)
+            results = replace(results, made_for=made_for, run_digest=run_digest(run, facts.predicted))
     return results, facts
 
 

@@ -260,5 +260,7 @@ class Results:
     training: Training | None = None
     balance: tuple[Balance, ...] = ()
     corrections: Corrections | None = None
+    made_for: str = ""  # the rows and their original labels, as the page's download describes them
+    run_digest: str = ""  # tells this run's marks from those of another run on the same rows
     gallery: Gallery = field(default_factory=Gallery)
     mistakes: Mistakes | None = None

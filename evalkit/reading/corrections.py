@@ -1,5 +1,8 @@
-"""Read a file of corrected labels, and find its rows in a run."""
+"""Read a file of corrected labels, check that it was made for these rows, and find them in the run."""
 
+import hashlib
+import re
+import zlib
 from os import PathLike
 from pathlib import Path
 
@@ -7,20 +10,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalkit.errors import InputError, listing
+from evalkit.errors import Advice, InputError, listing
 from evalkit.reading.columns import classes, ids, labels
 from evalkit.reading.columns.roles import claimants
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import formats
-from evalkit.reading.tables.table import blamed
+from evalkit.reading.tables.table import Table, blamed
 from evalkit.runs import arrow
-from evalkit.runs.run import Run
+from evalkit.runs.masking import masked_ids
+from evalkit.runs.run import Rows, Run
+
+MADE_FOR = "made_for"  # the column in which the page's download describes its rows
+DESCRIPTION = re.compile(r"\d+ rows(?: of (?P<split>.*))? \[(?P<digest>[0-9a-f]+)\]", re.DOTALL)
+SAMPLE = 2_000  # ids or score rows in a digest; sorting a million strings would slow every report
 
 
 def read_corrections(path: str | PathLike[str], run: Run) -> tuple[np.ndarray, np.ndarray]:
     """From a file with the columns id and label: ascending positions in `run.rows`, and their new classes.
 
-    Ids are those that the report shows. An unknown id or class, or two labels for one id, is an error.
+    Ids are the run's own, or as the page masks them. An unknown id or class, two labels for one id, or a
+    `made_for` cell that describes other rows is an error.
     """
     table = formats.read_file(Path(path), ReadOptions(id="id", target="label"))
     with blamed(Path(path).name):
@@ -30,31 +39,110 @@ def read_corrections(path: str | PathLike[str], run: Run) -> tuple[np.ndarray, n
             raise InputError(f"expected the columns id and label. {table.listed()}")
         if not len(table):
             return np.empty(0, np.int64), np.empty(0, np.int32)
+        _check_made_for(table, run)
         rows = _rows_named(table.column(claimants(table, "id")[0]), run)
-        given = labels.read_labels(table, claimants(table, "target")[0])
-        by_name = None not in classes.places_by_name(given.names, run.classes)
-        new = given.positions(classes.match([given], run.classes, "names" if by_name else None)[0])
+        new = _classes_named(table, run)
         pairs = np.unique(np.stack([rows, new], axis=1)[new >= 0], axis=0)
         if (twice := pairs[1:, 0][pairs[1:, 0] == pairs[:-1, 0]]).size:
             raise InputError(f"the ids {listing(run.rows.names(twice))} have two labels. Keep one for each.")
     return pairs[:, 0], pairs[:, 1].astype(np.int32)
 
 
-def _rows_named(column: pa.ChunkedArray, run: Run) -> np.ndarray:
-    known = run.rows.ids
-    if known is None:
-        known = arrow.from_numpy(
-            np.arange(len(run.rows)) if run.rows.positions is None else run.rows.positions
+def describe_rows(run: Run) -> str:
+    """What corrections to this uncorrected run are made for, such as ``1000 rows of test [3fa9c1d2e4b5]``.
+
+    Another model's run on the same rows has the same digest, in any order if the rows have ids.
+    """
+    split = f" of {run.rows.split}" if run.rows.split else ""
+    return f"{len(run.rows)} rows{split} [{_rows_digest(run.rows, run.classes)}]"
+
+
+def run_digest(run: Run, predicted: np.ndarray) -> str:
+    """Tells this run from another on the same rows, given its (N,) predictions. Labels play no part."""
+    # A report with another threshold is still of the same run.
+    decisions = predicted.tobytes() if run.threshold is None else b""
+    return _digest(ascii(run.name).encode(), _outputs(run.rows), decisions)
+
+
+def _rows_digest(rows: Rows, class_names: tuple[str, ...]) -> str:
+    codes = np.array([zlib.crc32(ascii(name).encode()) for name in class_names], "<u4")
+    target = codes[rows.target]  # by name, since two models may order their classes differently
+    if rows.ids is not None:
+        first = arrow.to_numpy(pc.bottom_k_unstable(rows.ids, SAMPLE)).astype(np.int64)
+        totals = (len(rows), int(target.sum(dtype=np.uint64)))
+        return _digest(ascii((totals, rows.names(first))).encode(), target[first].tobytes())
+    positions = np.arange(len(rows)) if rows.positions is None else rows.positions
+    # Labels that are sorted by class would look the same after a shuffle within each class.
+    is_sorted = np.count_nonzero(np.diff(rows.target)) < len(class_names)
+    return _digest(positions.astype("<i8").tobytes(), target.tobytes(), _outputs(rows) if is_sorted else b"")
+
+
+def _outputs(rows: Rows) -> bytes:
+    """The first rows' scores, or else all the predictions."""
+    if rows.scores is not None:
+        return rows.scores.head()[:SAMPLE].tobytes()
+    return b"".join(column.tobytes() for column in (rows.predicted, rows.confidence) if column is not None)
+
+
+def _digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
+
+
+def _check_made_for(table: Table, run: Run) -> None:
+    """A line without a `made_for` cell was written by hand, and is taken on trust."""
+    cells = table.column(MADE_FOR).unique().to_pylist() if MADE_FOR in table.columns else []
+    for description in map(str, filter(None, cells)):
+        if _describes(description, run.rows, run):
+            continue
+        mismatch = f"it was made for {description}, but the report is on {describe_rows(run)}."
+        for other in run.others:
+            if _describes(description, other, run):
+                raise InputError(t"{mismatch} Use {Advice(split=other.split)}.")
+        raise InputError(
+            f"{mismatch} The rows, their order or their labels differ, so its ids may mean other rows. "
+            f"If you are sure that they mean the same ones, delete its {MADE_FOR} column."
         )
+
+
+def _describes(description: str, rows: Rows, run: Run) -> bool:
+    parts = DESCRIPTION.fullmatch(description.strip())
+    if parts is None:
+        return False
+    is_other_split = parts["split"] and rows.split and parts["split"].casefold() != rows.split.casefold()
+    return not is_other_split and parts["digest"] == _rows_digest(rows, run.classes)
+
+
+def _rows_named(column: pa.ChunkedArray, run: Run) -> np.ndarray:
     wanted = ids.as_ids(column)
     if wanted is None:
         raise InputError("expected one id a row.")
-    if wanted.type != known.type:
-        wanted, known = wanted.cast(pa.string()), known.cast(pa.string())
+    wanted = wanted.cast(pa.string())
+    known = arrow.chunked(run.rows.keys(np.arange(len(run.rows)))).cast(pa.string())
     rows = arrow.to_numpy(pc.index_in(wanted, known), -1)
+    for respell in (masked_ids, _without_leading_zeros):
+        if (rows < 0).any() and ids.first_places(spelt := respell(known)) is None:
+            rows = np.where(rows < 0, arrow.to_numpy(pc.index_in(wanted, spelt), -1), rows)
     if (rows < 0).any():
         unknown = ids.shown(arrow.take(wanted, np.flatnonzero(rows < 0)))
         raise InputError(
-            f"the ids {unknown} are not among the reported rows. Is it for another run or --split?"
+            f"the ids {unknown} are not among the reported rows. Is it for another run or split?"
         )
     return rows.astype(np.int64)
+
+
+def _classes_named(table: Table, run: Run) -> np.ndarray:
+    given = labels.read_labels(table, claimants(table, "target")[0])
+    known = list(run.classes[: run.no_answer])
+    # The page writes names, so a number in its download is never a class's position.
+    is_download = MADE_FOR in table.columns
+    all_found = None not in classes.places_by_name(given.names, known)
+    if is_download and not all_found:
+        respelt = _without_leading_zeros(arrow.from_strings(known)).to_pylist()
+        if len(set(respelt)) == len(known):
+            known = respelt
+    return given.positions(classes.match([given], known, "names" if is_download or all_found else None)[0])
+
+
+def _without_leading_zeros(names: arrow.Column) -> arrow.Column:
+    """Names as a spreadsheet saves them: 007 becomes 7."""
+    return pc.replace_substring_regex(names, r"^0+(\d+)$", r"\1")

@@ -1,6 +1,5 @@
 """What the gallery's scripts need in order to filter, sort and review: plain data, bounded in size."""
 
-import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
@@ -13,6 +12,7 @@ from evalkit.render import words
 from evalkit.render.album import Album
 from evalkit.render.matrices import FULL_MATRIX
 from evalkit.runs.arrow import from_strings
+from evalkit.runs.masking import masked
 from evalkit.runs.spreadsheet import escape
 
 CLASS_ROWS = 1_000  # in the per-class table
@@ -96,7 +96,8 @@ def explorer_data(results: Results, album: Album, listed: Sequence[int]) -> dict
     named = sorted({*listed, *(position for cell in cells for position in cell)})
     offered = range(len(results.classes)) if len(results.classes) <= REVIEW_CLASSES else named
     names = {position: results.classes[position] for position in offered}
-    applied = results.corrections.labels if results.corrections else ()
+    corrected = results.corrections.labels if results.corrections else ()
+    applied = [(masked(name), label) for name, label in corrected]
     texts = [*names.values(), *(example.id for example in album.examples), *chain(*applied)]
     return data | {
         "classes": names,
@@ -105,7 +106,9 @@ def explorer_data(results: Results, album: Album, listed: Sequence[int]) -> dict
         "totals": _totals(results, cells, named),
         "escaped": _escaped(texts),
         "applied": applied,
-        "store": _fingerprint(results, album),
+        "madeFor": results.made_for,
+        # Browsers give all local files one store, so its key names both the rows and the run.
+        "store": f"{results.made_for} {results.run_digest}",
     }
 
 
@@ -199,9 +202,3 @@ def _escaped(texts: list[str]) -> list[tuple[str, str]]:
     """How a CSV must spell those of these texts that a spreadsheet would otherwise run."""
     spelled = escape(from_strings(texts)).to_pylist()
     return [(text, safe) for text, safe in zip(texts, spelled, strict=True) if text != safe]
-
-
-def _fingerprint(results: Results, album: Album) -> str:
-    """Tells this report's saved marks from another's: browsers give all local files one store."""
-    facts = (results.name, results.split, [(example.id, example.true) for example in album.examples])
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

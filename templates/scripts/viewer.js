@@ -1,5 +1,5 @@
 // The larger view of one example. It steps through the list that it was opened from.
-const viewer = { dialog: byId("viewer"), keys: [], index: 0 };
+const viewer = { dialog: byId("viewer"), keys: [], index: 0, justOpened: false };
 
 function view(index) {
   if (!(index in viewer.keys)) return;
@@ -37,8 +37,19 @@ onClick("[data-example]", (opener) => {
   viewer.keys = list.exampleKeys ?? all("[data-example]", list).map((item) => Number(item.dataset.example));
   view(viewer.keys.indexOf(Number(opener.dataset.example)));
   viewer.dialog.showModal();
+  viewer.justOpened = true;
   byId("viewer-close").focus();
 });
+
+// The first click of a double-click opens the view, so the second lands on whatever is now under the pointer.
+function ignoreRestOfDoubleClick(event) {
+  if (event.detail < 2) viewer.justOpened = false;
+  if (!viewer.justOpened) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+for (const type of ["mousedown", "click"]) viewer.dialog.addEventListener(type, ignoreRestOfDoubleClick, true);
 
 onClick("[data-step]", (button) => view(viewer.index + Number(button.dataset.step)));
 byId("viewer-close").addEventListener("click", () => viewer.dialog.close());

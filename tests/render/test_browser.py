@@ -200,9 +200,9 @@ def test_corrections_download_and_read_back(visit, tmp_path):
     page.reload()
     expect(find(page, "marked")).to_have_text("2 labels corrected")
     header, *rows = download(page, tmp_path)
-    assert header == ["id", "label"]
-    assert [label for _, label in rows] == ["'=1+1", "-1"]
-    assert all(id.startswith("'=") for id, _ in rows)
+    assert header == ["id", "label", "made_for"]
+    assert [label for _, label, _ in rows] == ["'=1+1", "-1"]
+    assert all(id.startswith("'=") for id, _, _ in rows)
     corrected = evaluate(**awkward(), corrections=tmp_path / "corrections.csv").results
     assert corrected.corrections.changed == 2
     assert corrected.metrics["accuracy"].value == pytest.approx(65 / 96)
@@ -222,7 +222,7 @@ def test_a_second_round_of_review_keeps_the_first(visit, tmp_path):
     page.keyboard.press("Escape")
     _, old, new = download(page, tmp_path)
     worst = results.gallery.examples[results.gallery.mistakes[0]]
-    assert (old, new) == (["'=old", "ok"], [worst.id, results.classes[worst.predicted]])
+    assert (old[:2], new[:2]) == (["'=old", "ok"], [worst.id, results.classes[worst.predicted]])
 
 
 def test_names_and_text_show_as_typed(visit):
@@ -288,6 +288,122 @@ def test_without_scripts_the_numbers_and_pictures_show_and_the_controls_do_not(v
     assert square(page, 0, 1).inner_text() == "30"
     assert page.locator("#gallery-list img[src]").count() == 24
     assert page.locator("input:visible, select:visible, .controls:visible").count() == 0
+
+
+def mark(page, *places):
+    """Accept the prediction for the examples at these places in the gallery, and give their ids."""
+    ids = []
+    for place in places:
+        find(page, "gallery", "example").nth(place).click()
+        ids.append(page.locator("#viewer [data-field=id]").inner_text())
+        find(page, "accept").click()
+        page.locator("#viewer-close").click()
+    return ids
+
+
+def tab_beside(page, html, file):
+    """Another page in the same browser, and so with the same storage."""
+    file.write_text(html, encoding="utf-8")
+    tab = page.context.new_page()
+    tab.goto(file.as_uri())
+    return tab
+
+
+@pytest.mark.parametrize(("name", "many"), [("animals", 5), ("awkward", 2)])
+def test_two_tabs_keep_each_others_marks(visit, tmp_path, name, many):
+    first = visit(name)
+    second = tab_beside(first, html_of(name), tmp_path / "copy.html")
+    ids = mark(first, *range(many)) + mark(second, many)
+    for tab in (first, second):
+        expect(find(tab, "marked")).to_have_text(f"{many + 1} labels corrected")
+    assert [row[0].lstrip("'") for row in download(first, tmp_path)[1:]] == ids
+    expect(find(second, "not-downloaded")).to_have_text("All downloaded")
+
+
+@pytest.mark.parametrize(("name", "before", "after"), [("animals", 4, 2), ("binary", 1, 3)])
+def test_marks_made_after_a_download_survive_the_corrected_report(visit, tmp_path, name, before, after):
+    page = visit(name)
+    old = mark(page, *range(before))
+    download(page, tmp_path)
+    new = mark(page, *range(before, before + after))
+    waiting = f"{after} not yet downloaded: {', '.join(new)}"
+    expect(find(page, "not-downloaded")).to_have_text(waiting)
+
+    options = {"corrections": tmp_path / "corrections.csv", "no_images": True}
+    again = tab_beside(page, evaluate(**RUNS[name](), **options).to_html(), tmp_path / "again.html")
+    expect(find(again, "marked")).to_have_text(f"{after} labels corrected")
+    expect(find(again, "not-downloaded")).to_have_text(waiting)
+    assert [row[0] for row in download(again, tmp_path)[1:]] == sorted(old, key=row_number) + new
+    assert evaluate(**RUNS[name](), **options).results.corrections.changed == before + after
+
+
+def row_number(name):
+    return int(name.removeprefix("row-"))
+
+
+def test_undoing_a_downloaded_mark_asks_for_another_download(visit, tmp_path):
+    page = visit("animals")
+    (name,) = mark(page, 0)
+    download(page, tmp_path)
+    mark(page, 0)
+    expect(find(page, "not-downloaded")).to_have_text(f"1 not yet downloaded: {name}")
+    assert download(page, tmp_path) == [["id", "label", "made_for"]]
+    expect(find(page, "download")).to_be_hidden()
+
+
+def test_a_label_edited_in_the_downloaded_file_outranks_its_mark(visit, tmp_path):
+    run = {"target": list("abcabc"), "predicted": list("bbcabb")}
+    page = visit(html=evaluate(**run).to_html())
+    mark(page, 0)
+    download(page, tmp_path)
+    file = tmp_path / "corrections.csv"
+    file.write_bytes(file.read_bytes().replace(b'"0","b"', b'"0","c"'))
+    again = tab_beside(page, evaluate(**run, corrections=file).to_html(), tmp_path / "again.html")
+    mark(again, 1)
+    assert [row[:2] for row in download(again, tmp_path)[1:]] == [["0", "c"], ["5", "b"]]
+
+
+@pytest.mark.parametrize(
+    "other", [{"predicted": list("ccabbc")}, {"target": list("abcabb")}], ids=["model", "labels"]
+)
+def test_two_runs_never_share_marks(visit, tmp_path, other):
+    run = {"target": list("abcabc"), "predicted": list("bcabbc")}
+    page = visit(html=evaluate(**run).to_html())
+    mark(page, 0)
+    expect(find(page, "download")).to_be_visible()
+    tab = tab_beside(page, evaluate(**run | other).to_html(), tmp_path / "other.html")
+    expect(find(tab, "download")).to_be_hidden()
+
+
+def test_a_notebooks_frame_warns_before_losing_marks_and_can_discard_them(visit):
+    page = visit(html=evaluate(**binary())._repr_html_())
+    frame = page.frame_locator("iframe")
+    mark(frame, 0)
+    expect(find(frame, "not-stored")).to_be_visible()
+    with page.expect_event("dialog") as asked:
+        page.evaluate("setTimeout(() => location.reload())")
+    assert asked.value.type == "beforeunload"
+    asked.value.dismiss()
+    page.once("dialog", lambda dialog: dialog.accept())
+    find(frame, "discard").click()
+    expect(find(frame, "download")).to_be_hidden()
+
+
+@pytest.mark.parametrize(("name", "under"), [("animals", "#review-accept"), ("awkward", "#viewer-close")])
+def test_a_double_click_only_opens_the_example(visit, name, under):
+    page = visit(name)
+    example = find(page, "gallery", "example").first
+    example.click()
+    box = page.locator(under).bounding_box()
+    page.keyboard.press("Escape")
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    placed = f"position: fixed; z-index: 9; left: {x - 20}px; top: {y - 10}px; width: 200px"
+    example.evaluate("(example, placed) => example.style = placed", placed)
+    page.mouse.dblclick(x, y)
+    expect(find(page, "viewer")).to_be_visible()
+    expect(find(page, "download")).to_be_hidden()
+    find(page, "accept").click()
+    expect(find(page, "marked")).to_have_text("1 label corrected")
 
 
 def test_it_works_inside_a_notebooks_frame(visit):
