@@ -130,6 +130,13 @@ COMMANDS: dict[str, tuple[str, Flags, bool]] = {
     ),
 }
 
+# The options that `card` takes over from the report in its folder. None names a file or an address.
+REMEMBERED = frozenset(
+    flag.removeprefix("--").replace("-", "_")
+    for flag, spec in (READING | SCORING | ANALYSING).items()
+    if spec.get("type") is not Path and flag not in ("--classes", "--scheduler")
+)
+
 
 def parser() -> ArgumentParser:
     """Its result holds `command`, and only those flags that were given."""

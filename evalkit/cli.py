@@ -6,17 +6,19 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+lazy import json
+lazy import traceback
 
 import evalkit
-from evalkit.arguments import parser
-from evalkit.errors import InputError
+from evalkit.arguments import REMEMBERED, parser
+from evalkit.errors import Advice, InputError
 lazy from evalkit.metrics.table import printable
 lazy from evalkit.reading.tables.formats import stem
 lazy from evalkit.render.card import card_form
 lazy from evalkit.render.card_answers import read_answers
 lazy from evalkit.render.data import json_text
 lazy from evalkit.render.gates import gates_table
-lazy from evalkit.render.output import Saved, save_files, save_new
+lazy from evalkit.render.output import OPTIONS, Saved, save_files, save_new
 lazy from evalkit.render.terminal import comparison_contents, contents_line, summary_text
 lazy from evalkit.trainers.draw import serve
 lazy from evalkit.trainers.predict import predict as answers
@@ -24,9 +26,11 @@ lazy from evalkit.trainers.train import train as run_recipe
 
 
 def main(args: list[str] | None = None) -> None:
-    """Exit with 0 when done, 1 when a check failed, 2 on bad input and 130 on Ctrl-C."""
+    """Exit with 0 when done, 1 when a check failed, 2 on any error and 130 on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # What goes to a pipe or a file, such as a check's Markdown, is UTF-8 on every system.
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     given = vars(parser().parse_args((sys.argv[1:] if args is None else args) or ["--help"]))
     if "path" in given or "base" in given:
         # The analyses have threads of their own, and on their small matrices OpenBLAS's only stall.
@@ -47,12 +51,25 @@ def main(args: list[str] | None = None) -> None:
     except KeyboardInterrupt:
         _note("Stopped.")
         code = 130
+    except MemoryError:
+        _note("Error: out of memory. Large Parquet files are read in blocks; other formats are read whole.")
+        code = 2
+    except SystemExit:
+        raise
+    except BaseException as error:  # Python would exit with 1; a panic in a Rust library is no Exception
+        if sys.flags.dev_mode:
+            traceback.print_exc()
+        _note(f"Error: unexpected {type(error).__name__}: {error}. PYTHONDEVMODE=1 shows the traceback.")
+        code = 2
     sys.exit(code)
 
 
 def report(path: Path, output: Path | None = None, **options: Any) -> None:
     evaluation = _evaluated(path, **options)
-    saved = _save(output or _report_folder(path), evaluation.files())
+    files = evaluation.files()
+    if remembered := _rememberable(options):
+        files[OPTIONS] = json_text(remembered)
+    saved = _save(output or _report_folder(path), files)
     print(summary_text(evaluation.results, full=False), end="\n\n", flush=True)
     _note(contents_line(evaluation.results))
     print(f"Report: {saved.paths['report.html']}")
@@ -63,13 +80,15 @@ def metrics(path: Path, as_json: bool = False, **options: Any) -> None:
 
 
 def card(path: Path, output: Path | None = None, init: bool = False, **options: Any) -> None:
-    evaluation = _evaluated(path, depth="metrics" if init else "findings", **options)
     if init:
+        evaluation = _evaluated(path, depth="metrics", **options)
         form = (output or (path if path.is_dir() else path.parent)) / "card.yaml"
         save_new(form, card_form(evaluation.results))
         print(f"Fill in {form}, keep it beside the predictions, and run `evalkit card` again.")
     else:
-        saved = _save(output or _report_folder(path), evaluation.card_files())
+        folder = output or _report_folder(path)
+        evaluation = _evaluated(path, depth="findings", **_with_report_options(folder, options))
+        saved = _save(folder, evaluation.card_files(), metrics=json_text(evaluation.to_dict()))
         print(f"Model card: {saved.paths['model_card.md']}")
 
 
@@ -132,8 +151,25 @@ def _report_folder(path: Path) -> Path:
     return path / "report" if path.is_dir() else path.with_name(f"{stem(path.name)}-report")
 
 
-def _save(folder: Path, files: dict[str, str]) -> Saved:
-    saved = save_files(folder, files)
+def _rememberable(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in sorted(REMEMBERED & options.keys())}
+
+
+def _with_report_options(folder: Path, options: dict[str, Any]) -> dict[str, Any]:
+    """`options`, and whichever others the report in `folder` was made with."""
+    if not (folder / OPTIONS).is_file():
+        return options
+    try:
+        remembered = _rememberable(dict(json.loads((folder / OPTIONS).read_bytes())))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{folder / OPTIONS} is damaged. Delete it.") from error
+    if inherited := {name: value for name, value in remembered.items() if name not in options}:
+        _note(f"Using {Advice(**inherited)}, as the report in {folder} did.")
+    return inherited | options
+
+
+def _save(folder: Path, files: dict[str, str], metrics: str | None = None) -> Saved:
+    saved = save_files(folder, files, metrics=metrics)
     _note(*saved.notes)
     return saved
 

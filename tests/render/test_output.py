@@ -5,11 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from evalkit import InputError
-from evalkit.render.output import LEDGER, save_files, save_new
+from evalkit.render.output import LOCK, MANIFEST, save_files, save_new
 
 
 def held(folder):
-    return {path.name: path.read_text("utf-8") for path in folder.iterdir() if path.name != LEDGER}
+    return {
+        path.name: path.read_text("utf-8") for path in folder.iterdir() if path.name not in (LOCK, MANIFEST)
+    }
 
 
 def test_its_own_files_are_replaced(tmp_path):
