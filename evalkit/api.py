@@ -11,11 +11,13 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+lazy from difflib import get_close_matches
 
 from evalkit.analysis.analyse import analyse
 from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
 from evalkit.errors import InputError, warn_user
+from evalkit.keywords import check_types
 from evalkit.progress import stage
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.read import read_run
@@ -72,7 +74,8 @@ class _Document:
     def _repr_html_(self) -> str:
         return (
             f'<iframe title="evalkit report" srcdoc="{html.escape(self.to_html())}" '
-            'sandbox="allow-scripts allow-downloads" style="width:100%;height:800px;border:0"></iframe>'
+            'sandbox="allow-scripts allow-downloads allow-modals" '
+            'style="width:100%;height:800px;border:0"></iframe>'
         )
 
 
@@ -166,6 +169,7 @@ def check(
     **options: Any,
 ) -> Gates:
     """Hold a run to limits such as ``minimum={"recall[cat]": 0.8}``, or `against` a base run. See `.passed`."""
+    check_types({"minimum": minimum, "maximum": maximum})
     options["common_rows"] = common_rows
     with _opened([source] if against is None else [source, against], options) as (runs, settings):
         base = None if against is None else runs[1]
@@ -173,6 +177,7 @@ def check(
 
 
 def _path(folder: Folder | None) -> Path | None:
+    check_types({"templates": folder})
     return None if folder is None else Path(folder)
 
 
@@ -180,7 +185,11 @@ def _arrays(options: dict[str, Any]) -> dict[str, Any]:
     """Move the arrays out of `options`, into a table."""
     table = {}
     for key in (*ARRAYS, *PLURALS):
-        if not isinstance(options.get(key, ""), str | PathLike) and (array := options.pop(key)) is not None:
+        if isinstance(options.get(key, ""), str | PathLike) or (
+            key == "images" and type(options[key]) is bool
+        ):
+            continue
+        if (array := options.pop(key)) is not None:
             table[PLURALS.get(key, key)] = array
     if "target" not in table:
         raise InputError("evaluate needs a path or a table, or else arrays as predicted=... and target=...")
@@ -193,6 +202,7 @@ def _arrays(options: dict[str, Any]) -> dict[str, Any]:
 @contextmanager
 def _opened(sources: list[Any], options: dict[str, Any]) -> Iterator[tuple[list[Run], Settings]]:
     """Read the runs, with their scores handed to the executor that the options ask for."""
+    check_types(options)
     if isinstance(options.get("by"), str):
         options["by"] = [options["by"]]
     scheduler: str | None = options.pop("scheduler", None)
@@ -200,7 +210,10 @@ def _opened(sources: list[Any], options: dict[str, Any]) -> Iterator[tuple[list[
     reading = ReadOptions(**_taken(options, ReadOptions))
     settings = Settings(images=not options.pop("no_images", False), **_taken(options, Settings))
     if options:
-        raise TypeError(f"unexpected keyword argument {next(iter(options))!r}")
+        unknown = next(iter(options))
+        known = [field.name for field in (*fields(ReadOptions), *fields(Settings))]
+        hints = [f" Did you mean {name!r}?" for name in get_close_matches(unknown, known, n=1)]
+        raise TypeError(f"unexpected keyword argument {unknown!r}.{''.join(hints)}")
     with stage("Reading"), cluster(scheduler) as remote:
         runs = [read_run(source, reading).on(remote or executor) for source in sources]
         with stage("Analysing"):
@@ -208,4 +221,6 @@ def _opened(sources: list[Any], options: dict[str, Any]) -> Iterator[tuple[list[
 
 
 def _taken(options: dict[str, Any], kind: type) -> dict[str, Any]:
-    return {field.name: options.pop(field.name) for field in fields(kind) if field.name in options}
+    """Move the fields of the dataclass `kind` out of `options`. None stands for a field's default."""
+    given = {field.name: options.pop(field.name, None) for field in fields(kind)}
+    return {name: value for name, value in given.items() if value is not None}

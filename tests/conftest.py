@@ -70,6 +70,8 @@ def cli(capfd):
         with pytest.raises(SystemExit) as stop:
             main([str(arg) for arg in args])
         sys.stdout.flush()
-        return stop.value.code, *capfd.readouterr()
+        out, err = capfd.readouterr()
+        assert "Error: unexpected" not in err  # a crash has the exit code of a refusal
+        return stop.value.code, out, err
 
     return run
