@@ -46,6 +46,8 @@ class Term(NamedTuple):
 TERMS = {
     "accuracy": Term("Accuracy", "The share of rows predicted correctly."),
     "balanced_accuracy": Term("Balanced accuracy", "Recall averaged over the classes that have rows."),
+    "no_answer_rate": Term("No-answer rate", "The share of rows with no answer, which count as wrong."),
+    "answered_accuracy": Term("Accuracy when answered", "Accuracy on the rows that have an answer."),
     "precision": Term("Precision", "Of the rows predicted as this class, the share that belong to it."),
     "recall": Term("Recall", "Of this class's rows, the share that the model finds."),
     "f1": Term("F1", "Precision and recall in one figure: their harmonic mean."),
