@@ -1,6 +1,7 @@
 """What a user can say about a file that evalkit would otherwise infer."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -38,7 +39,7 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | None = None
     labels: str | None = None  # whether labels are the classes' names or positions, when both would fit
-    where: Sequence[str] | Mapping[str, Any] = ()  # "COL=VALUE" each, or values by column
+    where: str | Sequence[str] | Mapping[str, Any] = ()  # "COL=VALUE" each, or values by column
     repeats: str | None = None  # what to do when all the rows seem to come again
     common_rows: bool = False  # accept predictions for only some of the labels
     free_text: bool | None = None  # predictions are a language model's answers, and a blank one is wrong
@@ -51,6 +52,7 @@ class ReadOptions:
             isinstance(self.threshold, Real) and math.isfinite(self.threshold)
         ):
             raise InputError(f"--threshold is a finite number, not {self.threshold!r}.")
+        object.__setattr__(self, "where", _conditions(self.where))
         drop = [self.drop] if isinstance(self.drop, str) else self.drop or ()
         object.__setattr__(self, "drop", tuple(map(str, drop)))
 
@@ -59,3 +61,31 @@ class ReadOptions:
         """The columns that these options name."""
         given = (self.target, self.predicted, self.scores, self.confidence, self.id)
         return [str(name) for name in given if name is not None]
+
+    @property
+    def wanted_values(self) -> dict[str, list[str]]:
+        """For each column that `where` names, the values that a row may have."""
+        wanted: dict[str, list[str]] = {}
+        for condition in self.where:
+            name, _, value = condition.partition("=")
+            wanted.setdefault(name.strip(), []).append(value.strip())
+        return wanted
+
+
+def _conditions(where: Any) -> tuple[str, ...]:
+    """Any form of `where` as "COL=VALUE" strings. A mapping may give a list of values, and None for blank."""
+    conditions = []
+    if isinstance(where, Mapping):
+        for name, given in where.items():
+            values = given if isinstance(given, list | tuple | set | range) else [given]
+            if not values:
+                raise InputError(f"--where has no value for {name}.")
+            conditions += [f"{name}={'' if value is None else value!s}" for value in values]
+    elif isinstance(where, list | tuple):
+        conditions = list(where)
+    elif where is not None:
+        conditions = [where]
+    for condition in conditions:
+        if not isinstance(condition, str) or not re.match(r"[^=<>!]+=(?!=)", condition):
+            raise InputError(f"--where takes COL=VALUE, not {condition!r:.60}.")
+    return tuple(conditions)

@@ -3,6 +3,7 @@
     source -> Table -> Roles -> Outputs and Context, for every row -> Rows, for each split -> Run
 
 Each step is a module beside this one. None guesses: where two readings fit, it raises `InputError`.
+Rows leave only through a `RowSelection`, which records why.
 """
 
 import sys
@@ -15,19 +16,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalkit.errors import InputError, listing
-from evalkit.reading.columns import classes, doubts, ids, labels, outputs, splits
+from evalkit.errors import Advice, InputError, counted, listing
+from evalkit.reading.columns import classes, doubts, ids, labels, outputs, splits, where
 from evalkit.reading.columns.context import read_context
 from evalkit.reading.columns.roles import Roles, assign
-from evalkit.reading.columns.rows import Reading, Split
+from evalkit.reading.columns.rows import Split, SplitReader
+from evalkit.reading.columns.selection import RowSelection
 from evalkit.reading.columns.task import decide_task
-from evalkit.reading.columns.truth import join_truth
+from evalkit.reading.columns.truth import JoinedTruth, join_truth
 from evalkit.reading.folder import Folder, open_folder, read_card
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import formats, values
-from evalkit.reading.tables.table import Table, blamed
+from evalkit.reading.tables.table import Table, blamed, loose
 from evalkit.runs import arrow, layout
-from evalkit.runs.run import Run, Task
+from evalkit.runs.ledger import SetAside
+from evalkit.runs.run import TRAINING_SPLITS, Run, Task
 
 _NO_FOLDER = Folder({}, {}, {}, (), None, (), (), True)
 _DEFAULTS = ReadOptions()
@@ -53,15 +56,40 @@ def read_run(source: Any, options: ReadOptions = _DEFAULTS) -> Run:
         if not len(table) or not table.names:
             raise InputError("it has no rows of data. Save the predictions again.")
         values.spread_printed_scores(table)
-    joined = None if options.truth is None else join_truth(table, origin.file, options)
+    truth = None if options.truth is None else join_truth(table, origin.file, options)
     declared = _declared_classes(table, origin, options)
     with blamed(origin.file):
         options = _with_run_facts(options, origin.folder)
         is_run = isinstance(source, Mapping) or bool(origin.folder.files)
-        roles = assign(table, options, is_run, joined)
+        roles = assign(table, options, is_run, truth and truth.roles)
+        filters = _filters(table, truth, options)
+        if roles.split is None:
+            _settle_split(table, roles, options, {*roles.used, *filters}, is_run)
         if not origin.file:
             _refuse_mixed_types(table, roles)
-        return _run(table, origin, roles, options, declared)
+        return _run(table, origin, roles, options, declared, filters, truth)
+
+
+def _filters(table: Table, truth: JoinedTruth | None, options: ReadOptions) -> dict[str, np.ndarray]:
+    """A mask of the table's rows for each column that --where names, there or else in the file of labels."""
+    filters = {}
+    for name, wanted in options.wanted_values.items():
+        if truth and loose(name) not in map(loose, table.names):
+            column = truth.table.find(name, "--where")
+            filters[column] = where.matching_rows(truth.table, column, wanted)[truth.rows] & (truth.rows >= 0)
+        else:
+            column = table.find(name, "--where")
+            filters[column] = where.matching_rows(table, column, wanted)
+    return filters
+
+
+def _settle_split(table: Table, roles: Roles, options: ReadOptions, used: set[str], is_run: bool) -> None:
+    """No column plainly holds splits. Ask about any that may, unless the options answer."""
+    roles.split = splits.doubtful_split(table, used, options.split)
+    if roles.split is not None:
+        roles.used.add(roles.split)
+    elif not (is_run and roles.target == "target"):  # beside the format's own names, flags are metadata
+        splits.refuse_flags(table, used)
 
 
 def _open(source: Any, options: ReadOptions) -> tuple[Table, Origin]:
@@ -143,9 +171,17 @@ def _refuse_mixed_types(table: Table, roles: Roles) -> None:
         )
 
 
-def _run(table: Table, origin: Origin, roles: Roles, options: ReadOptions, declared: list[str] | None) -> Run:
+def _run(
+    table: Table,
+    origin: Origin,
+    roles: Roles,
+    options: ReadOptions,
+    declared: list[str] | None,
+    filters: dict[str, np.ndarray],
+    truth: JoinedTruth | None,
+) -> Run:
     folder = origin.folder
-    places = splits.split_rows(table, roles.split, options.split)
+    selections = splits.split_rows(table, _filtered(table, filters), roles.split, options.split)
     task = decide_task(table, roles, options, declared is not None)
     found = _outputs(table, roles, options, declared, task, folder)
     normalisation = {key: folder.about.get(key) for key in ("mean", "std", "layout")}
@@ -160,9 +196,9 @@ def _run(table: Table, origin: Origin, roles: Roles, options: ReadOptions, decla
         replace(old, ids=new) for old, new in zip(references, keys[len(context.ids) :], strict=True)
     ]
     context.ids = dict(zip(context.ids, keys, strict=False))
-    reading = Reading(table, roles, found, context, folder.ranks, folder.written)
-    (main, *others), left_out = _splits(reading, places)
-    return Run(
+    reader = SplitReader(table, roles, found, context, folder.ranks, folder.written)
+    (main, *others), left_out = _splits(reader, selections, options)
+    run = Run(
         name=origin.name,
         task=task,
         classes=tuple(found.classes),
@@ -177,9 +213,46 @@ def _run(table: Table, origin: Origin, roles: Roles, options: ReadOptions, decla
         card=folder.card,
         history=folder.history,
         source=origin.file,
-        roles=_role_line(reading, main),
+        roles=_role_line(reader, main, list(filters)),
         notes=(*folder.notes, *table.notes, *found.notes, *main.notes, *left_out, *context.notes),
         complete=folder.complete,
+        set_aside=main.selection.set_aside,
+        no_answer=found.no_answer,
+    )
+    if run.ledger.read != len(table):
+        raise AssertionError(f"{len(table):,} rows were read, and {run.ledger.read:,} are accounted for.")
+    return run if truth is None else _with_unpredicted(run, truth, main, filters, options)
+
+
+def _filtered(table: Table, filters: dict[str, np.ndarray]) -> RowSelection:
+    selection = RowSelection(len(table))
+    for name, mask in filters.items():
+        selection = selection.keep(selection.take(mask), f"with another value of {ids.public_name(name)}")
+    if not selection.size:
+        raise InputError("no row meets all the conditions of --where.")
+    return selection
+
+
+def _with_unpredicted(
+    run: Run, truth: JoinedTruth, main: Split, filters: dict[str, np.ndarray], options: ReadOptions
+) -> Run:
+    """Add the labels that should have had a prediction, and have none, to the run's account."""
+    missing = truth.unpredicted(main.selection.positions, filters.values())
+    for name, wanted in options.wanted_values.items():
+        if missing.any() and loose(name) in map(loose, truth.table.names):
+            missing &= where.matching_rows(truth.table, truth.table.find(name, "--where"), wanted)
+    if not (count := int(missing.sum())):
+        return run
+    note = f"{truth.name} has {counted(count, 'label')} without a prediction: ids {truth.shown_ids(missing)}."
+    if options.common_rows:
+        note += " The figures cover only the rows that have one."
+    else:
+        note += f" The run is incomplete; to accept the other rows, use {Advice(common_rows=True)}."
+    return replace(
+        run,
+        notes=(note, *run.notes),
+        complete=run.complete and options.common_rows,
+        set_aside=(*run.set_aside, SetAside(count, "with a label but no prediction")),
     )
 
 
@@ -204,12 +277,18 @@ def _picture_base(origin: Origin, options: ReadOptions) -> Path:
     return Path(options.images).absolute()
 
 
-def _splits(reading: Reading, places: dict[str | None, np.ndarray | None]) -> tuple[list[Split], list[str]]:
+def _splits(
+    reader: SplitReader, selections: dict[str | None, RowSelection], options: ReadOptions
+) -> tuple[list[Split], list[str]]:
     """The split to report comes first. A fault in another only leaves that one out."""
     found, notes = [], []
-    for i, (name, rows) in enumerate(places.items()):
+    for i, (name, selection) in enumerate(selections.items()):
+        # Training rows give no figure, and are often oversampled, so their repeats are not worth a question.
+        is_training = i > 0 and str(name).lower() in TRAINING_SPLITS
         try:
-            found.append(reading.split(name, rows))
+            found.append(
+                reader.read(name, selection, replace(options, repeats="last") if is_training else options)
+            )
         except InputError as error:
             if i == 0:
                 raise
@@ -217,18 +296,20 @@ def _splits(reading: Reading, places: dict[str | None, np.ndarray | None]) -> tu
     return found, notes
 
 
-def _role_line(reading: Reading, main: Split) -> str:
-    roles = reading.roles
-    positive = reading.outputs.positive
+def _role_line(reader: SplitReader, main: Split, filters: list[str]) -> str:
+    roles = reader.roles
+    positive = reader.outputs.positive
     played: dict[str, Sequence[str | None]] = {
         "truth": [roles.target],
         "prediction": [roles.predicted],
         "scores": roles.scores.columns if roles.scores else [],
-        f"score of {reading.outputs.classes[positive] if positive is not None else ''}": [roles.score],
+        f"score of {reader.outputs.classes[positive] if positive is not None else ''}": [roles.score],
         "top-1 confidence": [roles.confidence],
         "id": [main.id],
         "split": [roles.split],
-        **reading.context.columns,
+        "filter": filters,
+        "pass": main.passes,
+        **reader.context.columns,
     }
     shown = {
         role: [name or "(unnamed)" for name in names if name is not None] for role, names in played.items()

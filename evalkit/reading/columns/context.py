@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,6 +21,11 @@ lazy from evalkit.runs.images import pictures
 
 if TYPE_CHECKING:  # a dataclass evaluates its annotations, so a lazy import would load Pillow
     from evalkit.runs.images.pictures import Pictures
+
+_FILE_NAME = (
+    r"(?i)\.(jpe?g|png|bmp|gif|webp|tiff?|dcm|nii(\.gz)?|wav|flac|mp[34]|ogg|avi|mov|npy|txt|pdf)"
+    r"(\?.*|[')\s]*)$"
+)
 
 
 @dataclass
@@ -48,10 +54,11 @@ def read_context(
             context.pictures = pictures
             give("pictures", name)
             break
-    for name in claimants(table, "id", used) if roles.id is None else [roles.id]:
-        if table.axes(name) == 1 and (found := ids.as_ids(table.column(name))) is not None:
-            context.ids[name] = found
-            used.update([name] * (headers.claim(name).rank != 2))  # patient_id may turn out to be metadata
+    context.ids = _id_candidates(table, roles, context)
+    # Where they turn out not to be the id, patient_id and file names are still metadata.
+    used.update(
+        name for name in context.ids if headers.claim(name).role == "id" and headers.claim(name).rank != 2
+    )
     if wants_pictures and context.pictures is None:
         _add_pictures_by_stem(context, table, [*context.ids, *claimants(table, "pictures")], base)
     if names := _embedding_columns(table, used):
@@ -66,6 +73,35 @@ def read_context(
         give("text", texts[0])
     _add_metadata(context, table, [name for name in table.names if name not in used])
     return context
+
+
+def _id_candidates(table: Table, roles: Roles, context: Context) -> dict[str, pa.ChunkedArray]:
+    """The columns that may name the rows, best first: ids, then file names, then a saved index."""
+    names = claimants(table, "id", roles.used) if roles.id is None else [roles.id]
+    found = {name: ids.as_ids(table.column(name)) for name in names if table.axes(name) == 1}
+    own = found.get("id")
+    if roles.id is None and (own is None or own.null_count):
+        found = found | _file_names(table, roles, context)
+    ordered = sorted(found, key=ids.is_index)
+    return {name: column for name in ordered if (column := found[name]) is not None}
+
+
+def _file_names(table: Table, roles: Roles, context: Context) -> dict[str, pa.ChunkedArray | None]:
+    found = {}
+    for name in table.names:
+        role = headers.claim(name).role
+        if name in roles.used or role not in ("", "pictures") or not table.holds_text(name):
+            continue
+        sample = table.sample(name).cast(pa.string()).drop_null()
+        pattern = rf"{_FILE_NAME}|^.{{1,64}}$|^[\w ./\\-]{{1,200}}\.\w+$" if role else _FILE_NAME
+        if len(sample) and arrow.matches(sample, pattern).all():
+            found[name] = ids.file_ids(table.column(name))
+    for name in context.columns.get("pictures", ()):
+        stored = context.pictures
+        if stored and not table.holds_text(name) and any(stored.names(stored.sample())):
+            paths = stored.store.paths(np.arange(len(stored)))
+            found[name] = ids.file_ids(arrow.chunked(arrow.from_strings(paths)))
+    return found
 
 
 def _picture_columns(table: Table, roles: Roles) -> list[str]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalkit.errors import InputError, listing
+from evalkit.reading import headers
 from evalkit.reading.tables import cells
 from evalkit.runs import arrow
 from evalkit.runs.arrow import Column
@@ -23,6 +24,19 @@ _HOME = r"(?i)^.*/(?:home|users)/[^/]+(?:/|$)|^~\w*/"
 _OPENING = r"^\s*(?:[\w.]*[(\[]?')?"  # what `cells.unquoted` takes off
 _IS_ROOTED = re.compile(ROOTED).match
 _WHOLE = r"^(?:0|-?[1-9][0-9]{0,17})(?:\.0+)?$"
+
+
+def is_index(name: str) -> bool:
+    """Whether a column's name is that of a saved DataFrame index, which may only number the rows."""
+    return headers.claim(name) == ("id", 3)
+
+
+def file_ids(paths: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """File names as ids. A URL loses its host and query, which may hold a key."""
+    names = as_ids(paths)
+    if names is None or not arrow.is_text(names.type) or not pc.any(pc.match_substring(names, "://")).as_py():
+        return names
+    return pc.replace_substring_regex(names, r"^\w+://[^/]*([^?#]*).*$", r"\1")
 
 
 def as_ids(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -88,9 +102,7 @@ def shown(ids: Column) -> str:
 
 def padding(ids: Column, first: np.ndarray, ranks: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Which rows a distributed sampler added to even out the ranks: those that repeat another rank's row."""
-    again = first != np.arange(len(first))
-    if (bad := again & (ranks == ranks[first])).any():
-        raise InputError(f"one rank logged the ids {shown(arrow.take(ids, np.flatnonzero(bad)))} twice.")
+    again = ranks != ranks[first]
     if (bad := again & (target != target[first])).any():
         raise InputError(
             f"ranks logged the ids {shown(arrow.take(ids, np.flatnonzero(bad)))} with different labels. "

@@ -1,18 +1,21 @@
 """One split's rows: each example once, and only those that have a label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from evalkit.errors import InputError, counted
+from evalkit.errors import Advice, InputError, counted
 from evalkit.reading import headers
-from evalkit.reading.columns import ids, repeats, splits
+from evalkit.reading.columns import ids
 from evalkit.reading.columns.context import Context
 from evalkit.reading.columns.outputs import Outputs
+from evalkit.reading.columns.repeats import Repeats, find_repeats
 from evalkit.reading.columns.roles import Roles
-from evalkit.reading.tables import cells
+from evalkit.reading.columns.selection import RowSelection
+from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables.table import Table, data_rows
 from evalkit.runs import arrow
 from evalkit.runs.run import Rows
@@ -21,12 +24,14 @@ from evalkit.runs.run import Rows
 @dataclass(frozen=True)
 class Split:
     rows: Rows
+    selection: RowSelection  # where they are in the table, and why its other rows are not among them
     id: str | None  # the column that gave the ids
+    passes: list[str]  # the columns that chose among copies of the rows
     notes: list[str]
 
 
 @dataclass(frozen=True)
-class Reading:
+class SplitReader:
     """Everything that was read, for every row of the table."""
 
     table: Table
@@ -34,85 +39,121 @@ class Reading:
     outputs: Outputs
     context: Context
     ranks: tuple[int, ...] | None  # who wrote each part, in a distributed run
-    written: bool  # by RunWriter, so the rows are one pass already
+    is_logged: bool  # by RunWriter
 
-    def split(self, name: str | None, places: np.ndarray | None) -> Split:
-        """The rows at these places in the table, or all of them."""
-        notes: list[str] = []
-        places = places if self.written else self._last_pass(places, notes)
-        column, places = self._keyed(places, notes)
-        rows = self._rows(name, places, column)
-        repeats.refuse_pooled(rows, self._keys(places))
+    def read(self, name: str | None, selection: RowSelection, options: ReadOptions) -> Split:
+        """The split of this name, from the rows that `selection` gives it."""
+        selection = self._without_padding(selection)
+        passes: list[str] = []
+        while options.repeats != "pool" and (found := self._find_repeats(selection)) is not None:
+            if not found.is_certain and options.repeats is None:
+                raise self._question(found, selection, options)
+            reason = "in earlier epochs or passes" if found.is_certain else "that repeat another row"
+            selection = selection.keep(found.last, reason)
+            passes += found.columns
+        keys = self._keys(selection)
+        column = next((column for column, key in keys.items() if ids.first_places(key) is None), None)
+        rows = self._rows(name, selection, column)
+        _refuse_counts(rows)
+        notes = []
+        if self.ranks is not None and column is None:
+            notes.append("Several ranks logged rows without ids, so any that a sampler repeated count twice.")
+        if column is None and options.repeats != "pool":
+            notes += _shared_id_notes(keys)
         missing = _is_missing(rows.target)
         if missing.all():
-            where = (
-                f"of the split {name!r} has a label. Choose another with --split" if name else "has a value"
-            )
-            raise InputError(f"in {self.roles.target}, no row {where}.")
+            raise self._no_labels(name)
         if missing.any():
-            notes.append(_unlabelled_note(rows, places, np.flatnonzero(missing)))
-            rows, places = rows.subset(np.flatnonzero(~missing)), _within(places, np.flatnonzero(~missing))
-        return Split(self._checked(rows, places), column, notes)
-
-    def _keys(self, places: np.ndarray | None) -> pa.ChunkedArray | None:
-        return next((_taken(column, places) for column in self.context.ids.values()), None)
-
-    def _last_pass(self, places: np.ndarray | None, notes: list[str]) -> np.ndarray | None:
-        name = next((name for name in self.context.metadata if headers.words(name) == "epoch"), None)
-        if name is None or not arrow.is_number(self.context.metadata[name].type):
-            return places
-        epochs = cells.numbers(_taken(self.context.metadata[name], places))
-        last = splits.last_pass(epochs, _taken(self.outputs.target, places), self._keys(places))
-        if last is None:
-            return places
-        notes.append(f"The same rows come in several epochs; only the last, {epochs[last[0]]:g}, is used.")
-        return _within(places, last)
-
-    def _keyed(self, places: np.ndarray | None, notes: list[str]) -> tuple[str | None, np.ndarray | None]:
-        """The first column whose values tell the rows apart, and the rows without a sampler's padding."""
-        for name, column in self.context.ids.items():
-            keys = _taken(column, places)
-            is_stated = name == self.roles.id or headers.claim(name).rank == 0
-            if keys.null_count == len(keys) or (keys.null_count and not is_stated):
-                continue
-            if (first := ids.first_places(keys)) is None:
-                return name, places
-            if is_stated:
-                return name, self._unpadded(name, keys, first, places, notes)
-        if self.ranks is not None:
-            notes.append("Several ranks logged rows without ids, so any that a sampler repeated count twice.")
-        return None, places
-
-    def _unpadded(
-        self, name: str, keys: pa.ChunkedArray, first: np.ndarray, places: np.ndarray | None, notes: list[str]
-    ) -> np.ndarray:
-        if self.ranks is None:
-            raise InputError(
-                f"the ids {ids.repeated(keys, first)} repeat in column {name}, so rows would count twice. "
-                f"Remove the repeats, name another column with --id, or if {name} is no id, use --drop {name}."
+            notes.append(_unlabelled_note(rows, selection, missing))
+            rows, selection = (
+                rows.subset(np.flatnonzero(~missing)),
+                selection.keep(~missing, "without a label"),
             )
-        rows = _within(places, np.arange(len(keys)))
-        ranks = np.repeat(self.ranks, self.table.parts)[rows]
-        again = ids.padding(keys, first, ranks, np.nan_to_num(self.outputs.target[rows]))
-        notes.append(
-            f"Left out {counted(again.sum(), 'row')} that the sampler repeated to even out the ranks."
-        )
-        return rows[~again]
+        self._refuse_blanks(rows, selection)
+        return Split(rows, selection, column, passes, notes)
 
-    def _rows(self, split: str | None, places: np.ndarray | None, column: str | None) -> Rows:
+    @property
+    def _stated_id(self) -> str | None:
+        """The column that is the id by a flag or by its name, and not by a guess."""
+        named = (name for name in self.context.ids if headers.claim(name) == ("id", 0))
+        return next(named, None) if self.roles.id is None else self.roles.id
+
+    def _keys(self, selection: RowSelection) -> dict[str, pa.ChunkedArray]:
+        """The possible ids of these rows. Only the stated id may have gaps."""
+        keys = {name: selection.take(column) for name, column in self.context.ids.items()}
+        return {
+            name: key
+            for name, key in keys.items()
+            if not key.null_count or (name == self._stated_id and key.null_count < len(key))
+        }
+
+    def _ranks_of(self, selection: RowSelection) -> np.ndarray:
+        return selection.take(np.repeat(self.ranks or (), self.table.parts))
+
+    def _without_padding(self, selection: RowSelection) -> RowSelection:
+        if self.ranks is None:
+            return selection
+        ranks, target = self._ranks_of(selection), np.nan_to_num(selection.take(self.outputs.target))
+        for name, key in self._keys(selection).items():
+            if (first := ids.first_places(key)) is None:
+                break
+            is_file = name in self.context.columns.get("pictures", ())
+            if name == self._stated_id or (is_file and np.array_equal(target, target[first])):
+                padding = ids.padding(key, first, ranks, target)
+                return selection.keep(~padding, "that the sampler repeated to even out the ranks")
+        return selection
+
+    def _find_repeats(self, selection: RowSelection) -> Repeats | None:
+        def search(part: RowSelection) -> Repeats | None:
+            rows = self._rows(None, part, None)
+            return find_repeats(rows, self._keys(part), self._stated_id, self.is_logged)
+
+        found = search(selection)
+        if self.ranks is None or (found is not None and found.is_certain):
+            return found
+        ranks = self._ranks_of(selection)  # each rank's passes lie together, before the next rank's
+        searched = [search(selection.keep(ranks == rank, "of other ranks")) for rank in np.unique(ranks)]
+        each = [one for one in searched if one is not None]
+        if len(each) < len(searched):
+            return found
+        last = np.concatenate([one.last for one in each])
+        return replace(each[0], last=last, is_certain=all(one.is_certain for one in each))
+
+    def _question(self, found: Repeats, selection: RowSelection, options: ReadOptions) -> InputError:
+        stated = self._stated_id
+        first = ids.first_places(self._keys(selection)[stated]) if stated in self._keys(selection) else None
+        target = np.nan_to_num(selection.take(self.outputs.target))
+        if first is not None and not np.array_equal(target, target[first]):
+            return InputError(
+                t"{found.evidence}, with different labels. If it does not name single examples, use "
+                t"{Advice(repeats='pool')}; if later rows replace earlier ones, use {Advice(repeats='last')}."
+            )
+        question = found.question(list(options.where))
+        if self.is_logged:
+            return InputError(t"{question} When logging, call end_pass() after each pass.")
+        return question
+
+    def _no_labels(self, split: str | None) -> InputError:
+        if split is None or self.roles.split is None:
+            return InputError(f"in {self.roles.target}, no row has a value.")
+        labelled = np.flatnonzero(~_is_missing(self.outputs.target))
+        names = pc.unique(arrow.take(self.table.column(self.roles.split), labelled)).drop_null()[:5]
+        choices = [Advice(split=name) for name in names.to_pylist() if name != split]
+        remedy = t" Choose another with {choices}." if choices else t""
+        return InputError(t"in {self.roles.target}, no row of the split {split!r} has a label.{remedy}")
+
+    def _rows(self, split: str | None, selection: RowSelection, column: str | None) -> Rows:
         outputs, context, roles = self.outputs, self.context, self.roles
         parts = np.flatnonzero(self.table.parts)
-        if places is not None and self.table.covered:
-            parts = np.unique(np.cumsum(self.table.parts).searchsorted(places, side="right"))
+        if selection.subset is not None and self.table.covered:
+            parts = np.unique(np.cumsum(self.table.parts).searchsorted(selection.subset, side="right"))
 
         def own(values: Any, *names: str | None) -> Any:
             """The split's share of a column; None if no part of it has one, as splits may log different things."""
             having = self.table.covered.get(names[0] or "") if names else None
-            return (
-                None
-                if values is None or (having is not None and not having[parts].any())
-                else _taken(values, places)
-            )
+            if having is not None and not having[parts].any():
+                return None
+            return selection.take(values)
 
         metadata = {name: own(values, name) for name, values in context.metadata.items() if name != column}
         return Rows(
@@ -128,42 +169,54 @@ class Reading:
             {ids.public_name(name): values for name, values in metadata.items() if values is not None},
         )
 
-    def _checked(self, rows: Rows, places: np.ndarray | None) -> Rows:
+    def _refuse_blanks(self, rows: Rows, selection: RowSelection) -> None:
         """Leaving out a labelled row that has no prediction would flatter the model, so that is an error."""
         if rows.predicted is None and rows.scores is None:
             raise InputError(f"the split {rows.split!r} has no predictions. Choose another with --split.")
         roles = self.roles
+        if roles.predicted and self.outputs.classes:
+            no_prediction = t"Predict those rows again, or count them as wrong with {Advice(free_text=True)}."
+        else:
+            no_prediction = t"Predict those rows again."
         for name, values, remedy in (
-            (roles.target, rows.target, "Mend or delete"),
-            (roles.predicted or roles.score or "the scores", rows.predicted, "Fill in or delete"),
-            (roles.confidence, rows.confidence, f"Use --drop {roles.confidence}, or fill in"),
+            (roles.target, rows.target, t"Fix those labels, or leave them blank."),
+            (roles.predicted or roles.score or "the scores", rows.predicted, no_prediction),
+            (roles.confidence, rows.confidence, t"Fill it in, or use {Advice(drop=roles.confidence)}."),
         ):
             if values is not None and (bad := _is_missing(values) | np.isinf(values)).any():
-                where = data_rows(_within(places, np.flatnonzero(bad)))
-                raise InputError(f"column {name} is blank, NaN or infinite in {where}. {remedy} those rows.")
-        return rows
+                where = data_rows(selection.positions[bad])
+                raise InputError(t"column {name} is blank, NaN or infinite in {where}. {remedy}")
 
 
-def _unlabelled_note(rows: Rows, places: np.ndarray | None, absent: np.ndarray) -> str:
-    which = (
-        data_rows(_within(places, absent))
-        if rows.ids is None
-        else f"ids {ids.shown(arrow.take(rows.ids, absent))}"
-    )
-    return f"Left out {counted(len(absent), 'row')} without a label, of {len(rows):,}: {which}."
+def _refuse_counts(rows: Rows) -> None:
+    """Refuse rows that are the cells of a confusion matrix, each with its count."""
+    if len(rows.metadata) != 1 or not headers.is_only(name := next(iter(rows.metadata)), "COUNT"):
+        return
+    if rows.predicted is None or rows.scores is not None or rows.target.dtype.kind == "f" or len(rows) < 4:
+        return
+    pairs = rows.target.astype(np.int64) << 32 | rows.predicted
+    if len(np.unique(pairs)) == len(pairs):
+        raise InputError(
+            t"{name} seems to count the examples of each pair of labels. Save one row an example, or "
+            t"give the counts to MetricLogger as weights. If it is no count, use {Advice(drop=name)}."
+        )
+
+
+def _shared_id_notes(keys: dict[str, pa.ChunkedArray]) -> list[str]:
+    """Say why a column that usually names single rows is not the id."""
+    names = [name for name in keys if headers.claim(name).rank < 2]
+    return [
+        f"Some rows have the same {name}, so it is not used as the id. Each row counts." for name in names[:1]
+    ]
+
+
+def _unlabelled_note(rows: Rows, selection: RowSelection, missing: np.ndarray) -> str:
+    if rows.ids is None:
+        which = data_rows(selection.positions[missing])
+    else:
+        which = f"ids {ids.shown(arrow.take(rows.ids, np.flatnonzero(missing)))}"
+    return f"Left out {counted(missing.sum(), 'row')} without a label, of {len(rows):,}: {which}."
 
 
 def _is_missing(values: np.ndarray) -> np.ndarray:
     return np.isnan(values) if values.dtype.kind == "f" else values < 0
-
-
-def _taken(values: Any, places: np.ndarray | None) -> Any:
-    if places is None:
-        return values
-    if isinstance(values, pa.ChunkedArray):
-        return arrow.take(values, places)
-    return values[places] if isinstance(values, np.ndarray) else values.subset(places)
-
-
-def _within(places: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
-    return rows if places is None else places[rows]

@@ -1,6 +1,7 @@
 """True labels from a second file, joined by id where both files have one, and else by position."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
@@ -8,22 +9,66 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalkit.errors import InputError, counted
+from evalkit.errors import Advice, InputError, counted
 from evalkit.reading import headers
 from evalkit.reading.columns import ids, labels
 from evalkit.reading.columns.roles import Roles, claimants, truth_column
-from evalkit.reading.columns.splits import split_codes, split_column
+from evalkit.reading.columns.splits import split_codes, split_column, split_from_flags
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import formats
 from evalkit.reading.tables.table import Table, blamed, loose
 from evalkit.runs import arrow
 
 
-def join_truth(table: Table, source: str, options: ReadOptions) -> Roles:
-    """Add the labels in `options.truth` to a table from `source`, with that file's other text columns.
+@dataclass(frozen=True)
+class JoinedTruth:
+    """A file of labels, and how the predictions were matched with it."""
 
-    Gives the roles that this settles: the new column, and the id that was joined on.
-    """
+    roles: Roles  # those that the join settles: the new column, and the id
+    table: Table
+    name: str  # of the file
+    rows: np.ndarray  # for each prediction, its row in `table`, or -1
+    label: str  # this and the next two are columns of `table`
+    id: str | None
+    split: str | None
+
+    def unpredicted(self, scored: np.ndarray, conditions: Iterable[np.ndarray]) -> np.ndarray:
+        """A mask of the labelled rows, in the splits of the `scored` predictions, that have no prediction.
+
+        `conditions` holds a mask of the predictions for each column that --where names. Where one picks
+        among copies, such as one of two models, the copies that it leaves out stand in for no prediction.
+        """
+        counting = self.rows >= 0
+        for mask in conditions:
+            if (self._matched(counting & mask) & self._matched(counting & ~mask)).any():
+                counting &= mask
+        missing = ~self._matched(counting)
+        if not missing.any():
+            return missing
+        if self.split is not None:
+            codes = split_codes(self.table, self.split)[1]
+            missing &= np.isin(codes, codes[self.rows[scored]])
+        column = self.table.columns[self.label]
+        if not isinstance(column, np.ndarray):
+            missing &= ~_is_blank(self.table.column(self.label))
+        return missing
+
+    def _matched(self, predictions: np.ndarray) -> np.ndarray:
+        return np.bincount(self.rows[predictions], minlength=len(self.table)) > 0
+
+    def shown_ids(self, mask: np.ndarray) -> str:
+        """The first few ids of these rows, for a note."""
+        return ids.shown(arrow.take(_key(self.table, self.id or "", None), np.flatnonzero(mask)))
+
+
+def _is_blank(column: pa.ChunkedArray) -> np.ndarray:
+    if arrow.is_text(column.type):
+        return ~arrow.matches(column, r"\S")
+    return arrow.to_numpy(pc.is_null(column, nan_is_null=True))
+
+
+def join_truth(table: Table, source: str, options: ReadOptions) -> JoinedTruth:
+    """Add the labels in `options.truth` to a table from `source`, with that file's other text columns."""
     path = Path(options.truth or "")
     truth = formats.read_path(path, replace(options, sheet=None))
     truth.drop(options.drop)
@@ -31,7 +76,7 @@ def join_truth(table: Table, source: str, options: ReadOptions) -> Roles:
         if not len(truth):
             raise InputError("it has no rows. Save the labels again.")
         keys = _keys(table, truth, options)
-        split = split_column(truth)
+        split = split_column(truth) or split_from_flags(truth, (), options.split)
         label, legend, used = _label(truth, options, {keys and keys[1], split}, table.names)
     if keys is None:
         rows = _by_position(table, truth, source, path.name)
@@ -46,7 +91,8 @@ def join_truth(table: Table, source: str, options: ReadOptions) -> Roles:
         is_context = headers.claim(other).role in ("", "text") and not truth.holds_numbers(other)
         if truth.axes(other) == 1 and (other == split or (is_context and other not in used)):
             table.columns.setdefault(other, arrow.chunked(arrow.take(truth.column(other), rows)))
-    return Roles(target=name, id=keys and keys[0], legend=legend)
+    roles = Roles(target=name, id=keys and keys[0], legend=legend)
+    return JoinedTruth(roles, truth, path.name, rows, label, keys and keys[1], split)
 
 
 def _keys(table: Table, truth: Table, options: ReadOptions) -> tuple[str, str] | None:
@@ -61,9 +107,10 @@ def _keys(table: Table, truth: Table, options: ReadOptions) -> tuple[str, str] |
         if keys[0] is None or keys[1] is None:
             continue
         is_stated = all(headers.claim(name).rank < 2 for name in pair)  # so a repeat is a fault
-        if is_stated or all(ids.first_places(key) is None for key in keys):
+        distinct = keys if ids.is_index(pair[0]) else keys[1:]  # predictions may have been appended
+        if is_stated or all(ids.first_places(key) is None for key in distinct):
             if pc.any(pc.is_in(keys[0].cast(pa.string()), keys[1].cast(pa.string()))).as_py():
-                return strangers[0] if strangers and _is_index(pair[0]) else pair
+                return strangers[0] if strangers and ids.is_index(pair[0]) else pair
             strangers.append(pair)
     return next(iter(strangers), None)
 
@@ -80,14 +127,10 @@ def _id_pairs(table: Table, truth: Table, options: ReadOptions) -> list[tuple[st
         and table.axes(first[0]) == truth.axes(first[1]) == 1
     ):
         pairs.append(first)
-    real = [pair for pair in pairs if not any(map(_is_index, pair))]
+    real = [pair for pair in pairs if not any(map(ids.is_index, pair))]
     real.sort(key=lambda pair: loose(pair[0]) != loose(pair[1]))
-    indices = [pair for pair in pairs if all(map(_is_index, pair))]
+    indices = [pair for pair in pairs if all(map(ids.is_index, pair))]
     return real + indices
-
-
-def _is_index(name: str) -> bool:
-    return headers.claim(name) == ("id", 3)
 
 
 def _id_columns(table: Table) -> list[str]:
@@ -125,14 +168,14 @@ def _by_position(table: Table, truth: Table, source: str, name: str) -> np.ndarr
         )
     if table.may_open_with_header and truth.may_open_with_header:
         raise InputError(
-            f"{source} and {name} both start with 0, which could be a label or the header that pandas "
-            'writes. If it is the header, add --target 0; if it is a label, --target "column 1".'
+            t"{source} and {name} both start with 0, which could be a label or the header that pandas "
+            t"writes. If it is the header, add {Advice(target='0')}; if it is a label, {Advice(target='column 1')}."
         )
     for column in table.names:
         if column in truth.columns and _is_reordered(table, truth, column):
             raise InputError(
-                f"{source or 'The table'} and {name} have the same values of {column} in another order, so "
-                f"they cannot be joined by position. Join them with --id {column}."
+                t"{source or 'The table'} and {name} have the same values of {column} in another order, so "
+                t"they cannot be joined by position. Join them with {Advice(id=column)}."
             )
     table.notes.append(f"The labels in {name} are joined by position, as the files share no id column.")
     return np.arange(len(table))
@@ -175,16 +218,10 @@ def _by_id(table: Table, truth: Table, keys: tuple[str, str], source: str, name:
     missing = arrow.take(own, np.flatnonzero(rows < 0))
     extra = arrow.take(other, np.flatnonzero(np.bincount(rows + 1, minlength=len(other) + 1)[1:] == 0))
     if len(missing) and len(extra):
+        by_position = t"; to join by position, use {Advice(drop=keys[0])}" if len(own) == len(other) else t""
         raise InputError(
-            f"{source or 'The table'} and {name} do not hold the same ids: {ids.shown(missing)} have no label, and "
-            f"{ids.shown(extra)} have no prediction. Mend them, or name another column with --id; to join by "
-            f"position, use --drop {keys[0] or repr('')}."
-        )
-    if len(missing):
-        table.notes.append(f"{name} has no label for {counted(len(missing), 'id')}: {ids.shown(missing)}.")
-    if len(extra):
-        table.notes.append(
-            f"{counted(len(extra), 'id')} in {name} had no prediction, and did not count: {ids.shown(extra)}."
+            t"{source or 'The table'} and {name} do not hold the same ids: {ids.shown(missing)} have no label, "
+            t"and {ids.shown(extra)} have no prediction. Fix them, or name another column with --id{by_position}."
         )
     return rows
 

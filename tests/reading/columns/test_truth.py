@@ -70,12 +70,9 @@ def test_joins_that_fail(tmp_path, predictions, truth, message):
 
 def test_missing_and_extra_ids_are_named(tmp_path):
     run = joined(tmp_path, "id,label / 1,a / 2,a", "id,label / 1,a")
-    assert run.notes == (
-        "t.csv has no label for 1 id: '2'.",
-        "Left out 1 row without a label, of 2: ids '2'.",
-    )
+    assert run.notes == ("Left out 1 row without a label, of 2: ids '2'.",)
     run = joined(tmp_path, "id,label / 1,a", "id,label,site / 3,b,x / 1,a,y")
-    assert run.notes == ("1 id in t.csv had no prediction, and did not count: '3'.",)
+    assert run.notes[0].startswith("t.csv has 1 label without a prediction: ids '3'.")
     assert run.rows.metadata["site"].to_pylist() == ["y"]
 
 
