@@ -20,7 +20,9 @@ from evalkit.runs.run import Rows
 
 # Ids that several rows may share by nature, and columns whose values may each see the same labels by design.
 _PERSON = re.compile(r"\b(patient|subject|subj|participant|person|speaker|user|customer|case)\b")
-_SOURCE = re.compile(r"\b(record|recording|doc|item|video|session|site|fold|resample|block)\b")
+_SOURCE = re.compile(
+    r"\b(record|recording|doc|item|video|site|fold|resample|block|session|visit|view|eye|side|slice|frame)\b"
+)
 _STRAY_SHARE = 0.05  # of the ids; fewer repeats than this get a note and no question
 _EPOCH = re.compile(r"epochs?( (num|number|no|idx|index))?")
 

@@ -7,7 +7,7 @@ from read_helpers import pairs, read, write
 
 from evalkit.errors import InputError
 from evalkit.reading.columns import ids
-from evalkit.reading.read import read_corrections
+from evalkit.reading.corrections import read_corrections
 
 
 def joined(folder, predictions, truth, suffix="csv", **options):
