@@ -17,7 +17,7 @@ from evalkit.analysis.analyse import analyse
 from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
 from evalkit.errors import InputError, warn_user
-from evalkit.keywords import check_types
+from evalkit.keywords import check_array, check_types
 from evalkit.progress import stage
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.read import read_run
@@ -185,15 +185,14 @@ def _arrays(options: dict[str, Any]) -> dict[str, Any]:
     """Move the arrays out of `options`, into a table."""
     table = {}
     for key in (*ARRAYS, *PLURALS):
-        if isinstance(options.get(key, ""), str | PathLike) or (
-            key == "images" and type(options[key]) is bool
-        ):
-            continue
-        if (array := options.pop(key)) is not None:
+        if not isinstance(options.get(key, ""), str | PathLike) and (array := options.pop(key)) is not None:
+            check_array(key, array)
             table[PLURALS.get(key, key)] = array
     if "target" not in table:
         raise InputError("evaluate needs a path or a table, or else arrays as predicted=... and target=...")
     metadata = options.pop("metadata", None)
+    if metadata is not None and not hasattr(metadata, "keys"):
+        raise InputError(f"metadata must be a mapping of columns by name; got {type(metadata).__name__}.")
     if metadata is not None and (clash := sorted(table.keys() & set(metadata))):
         raise InputError(f"The metadata column {clash[0]!r} has the name of another argument. Rename it.")
     return table | ({} if metadata is None else dict(metadata))

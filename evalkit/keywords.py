@@ -2,7 +2,7 @@
 
 import concurrent.futures
 from collections.abc import Hashable, Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Integral, Number, Real
 from os import PathLike
 from typing import Any
 
@@ -24,12 +24,20 @@ TYPES: tuple[tuple[str, Any, str], ...] = (
     ("a mapping such as {'accuracy': 0.9}", Mapping, "minimum maximum"),
     ("a concurrent.futures.Executor", concurrent.futures.Executor, "executor"),
 )
+NO_IMAGES = "images takes pictures or their folder. To leave them out, pass no_images=True."
+
+
+def check_array(keyword: str, value: object) -> None:
+    """Raise `InputError` for a single number or boolean where a value for each row belongs."""
+    if isinstance(value, Number | np.bool):
+        message = f"{keyword} must be an array with a value for each row; got {value!r}."
+        raise InputError(NO_IMAGES if keyword == "images" else message)
 
 
 def check_types(options: Mapping[str, Any]) -> None:
     """Raise `InputError` for the first value of a wrong type. None passes, as it stands for the default."""
     if isinstance(options.get("images"), bool):
-        raise InputError("images takes pictures or their folder. To leave them out, pass no_images=True.")
+        raise InputError(NO_IMAGES)
     for expected, types, keywords in TYPES:
         for keyword in keywords.split():
             value = options.get(keyword)

@@ -64,6 +64,12 @@ def test_a_keyword_of_the_wrong_type_is_named(table, option):
         evaluate(table, **option)
 
 
+@pytest.mark.parametrize("option", [{"probs": True}, {"ids": 5}, {"metadata": [1, 2, 3]}], ids=str)
+def test_an_array_of_the_wrong_type_is_named(option):
+    with pytest.raises(InputError, match=f"^{next(iter(option))} must be"):
+        evaluate(**ARRAYS, **option)
+
+
 def test_limits_must_be_a_mapping(table):
     with pytest.raises(InputError, match="minimum must be a mapping"):
         evalkit.check(table, minimum="accuracy=0.9")
