@@ -1,9 +1,22 @@
 """What a column's name says about its role. The whole vocabulary is in the tables here."""
 
 import re
+from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import normalize
+
+
+class Rank(IntEnum):
+    """How firmly a name claims its role. Where several columns have one role, the lowest is the best."""
+
+    OWN = 0  # the run format's own name
+    PLAIN = 1
+    QUALIFIED = 2  # with a domain word or a unit, as in rent_predicted
+    VAGUE = 3  # as likely to head metadata
+    OUTCOME = 8  # no role: it only restates how the model did
+    NONE = 9
+
 
 _WORDS = {
     "TRUE": "(?:true|truth|actuals?|gold|golden|gt|ground truth|groundtruth|ytrue|truelabels?|targets?|targs)",
@@ -12,12 +25,14 @@ _WORDS = {
     "MODEL": "(?:model|llm|outputs?|estimated?|fitted|inferred|assigned|scored|top|top 1)",
     "LABEL": "(?:labels?|class|classes|category|cls|lbl|y)",
     "CLASS": "(?:labels?|class|classes|category|cls|lbl)",
-    "FORM": "(?: (?:idx|ids?|index|indices|names?|values?|num|number|code|text|str|int|enc|encoded|final))*",
+    "FORM": "(?: (?:idx|ids?|index|indices|names?|values?|num|number|numeric|code|text|str|int|enc|encoded|final))*",
+    "INDEX": "(?:idx|ids|index|indices)",
     "SPLIT": "(?:test|val|valid|eval|dev|all|final)",
     "PROB": "(?:probs?|probas?|probability|probabilities|softmax|posteriors?|p)",
     "LOGIT": "(?:logits?|log ?probs?|log probabilities|log softmax|log odds)",
     "LOGPROB": "(?:log ?prob(?:s|a|ability)?)",
     "SCORE": "(?:scores?|decision function|decision values?)",
+    "RANKING": "(?:margins?|similarity|similarities|sims?|cosine|decision)",
     "CONF": "(?:confidences?|conf|confs|certainty)",
     "PERCENT": "(?:pct|percent|percentage)",
     "UNIT": "(?: (?:pct|percent|percentage|values?|level|final))?",
@@ -29,46 +44,71 @@ _WORDS = {
     "COUNT": "(?:freq|frequency|counts?|n)",
 }
 
-# Role, rank and a pattern over the name's lower-case words. The first match counts. Where several columns
-# have one role, the lowest rank is the best claim; rank 0 is the run format's own name.
+# Role, rank and a pattern over the name's lower-case words. The first match counts.
 RULES = (
-    ("target", 0, "target"),
-    ("predicted", 0, "predicted"),
-    ("scores", 0, "scores|probs|logits"),
-    ("confidence", 0, "confidence"),
-    ("id", 0, "id"),
-    ("split", 0, "split"),
-    ("pictures", 0, "images?"),
-    ("embeddings", 0, "embedding"),
-    ("weight", 0, "sample ?weights?"),
-    # Names that only restate the outcome.
-    ("", 8, "(.* )?(errors?|loss|diff|residuals?|time|rank|count|std|lower|upper|entropy|margin|ok)( .*)?"),
-    ("", 8, "(.* )?(annotator|human|rater|interval|threshold) (.* )?{CONF}|{CONF} (interval|threshold).*"),
-    ("", 8, "(.* )?(correct|match|wrong)|is .*|p ?values?|(.* )?top ([2-9]|99|k)( .*)?"),
-    ("", 8, "(.* )?{TRUE} (.* )?({PROB}|{SCORE}|{CONF}|{LOGIT})|({PROB}|{SCORE}|{CONF}) (of )?{TRUE}.*"),
-    ("", 8, "true (positive|negative)s?|(correct|wrong|correctly) {PRED}"),
-    ("target", 1, "({LABEL} )?{TRUE}( {LABEL})?{FORM}|({SPLIT} )?labels?{FORM}|y ?{SPLIT}"),
-    ("target", 1, "{REAL} {LABEL}{FORM}|{LABEL} {REAL}|observed|obs|expected|references?"),
-    ("predicted", 1, "({LABEL} |{MODEL} |{SPLIT} )?{PRED}( {LABEL})?{FORM}|{MODEL} {LABEL}{FORM}"),
-    ("confidence", 1, "(({PRED}|{MODEL}|max) )?({LABEL} )?{CONF}( {SCORE})?{UNIT}"),
-    ("confidence", 1, "(max|top|top 1) ({PROB}|{SCORE})|({PROB}|{SCORE}) (max|top 1)"),
-    ("scores", 1, "(y )?(({PRED}|{MODEL}|{SPLIT}) )?({LABEL} )?({PROB}|{LOGIT}|{SCORE})( {PRED})?{UNIT}"),
-    ("id", 1, "u?uids?|guid|ids|{ROW} ?(id|idx|index|number|no)"),
-    ("id", 3, "|unnamed 0|index|idx|indices|index level 0|level 0|row"),
-    ("split", 1, "splits|split name|data ?(set)? split|set|subset|partition|phase|stage|data ?set"),
-    ("pictures", 1, "{PICTURE}( ?({FILE}|names?|bytes))?|(full |rel |relative )?{FILE}"),
-    ("embeddings", 1, "embeddings|embs?|embeds|features|feats"),
-    ("text", 1, "(input |raw )?texts?|sentences?|reviews?|tweets?|utterance|comment( text)?|review text"),
-    ("text", 2, "message|document|content|question|query|prompt|input|premise|sentence 1|headline|abstract"),
-    # With a domain word or a unit.
-    ("scores", 2, "(.* )?({PROB}|{LOGIT})( .*)?|(.* )?{PRED} (.* )?{SCORE}"),
-    ("confidence", 2, "(.* )?{CONF}( .*)?"),
-    ("predicted", 2, "(.* )?{PRED}( .*)?"),
-    ("target", 2, "(.* )?{TRUE}( .*)?|(observed|measured|expected|real) .*|.* (observed|obs|measured)"),
-    ("target", 3, "{LABEL}{FORM}|.* labels?|real|original|measured"),
-    ("predicted", 3, "(model )?outputs?|estimated?( .*)?|fitted( .*)?|top 1|oof|model answer"),
-    ("scores", 3, ".* {SCORE}"),
-    ("id", 2, ".* id"),
+    ("target", Rank.OWN, "target"),
+    ("predicted", Rank.OWN, "predicted"),
+    ("scores", Rank.OWN, "scores|probs|logits"),
+    ("confidence", Rank.OWN, "confidence"),
+    ("id", Rank.OWN, "id"),
+    ("split", Rank.OWN, "split"),
+    ("pictures", Rank.OWN, "images?"),
+    ("embeddings", Rank.OWN, "embedding"),
+    ("weight", Rank.OWN, "sample ?weights?"),
+    (
+        "",
+        Rank.OUTCOME,
+        "(.* )?(errors?|loss|diff|residuals?|time|rank|count|std|lower|upper|entropy|margin|ok)( .*)?",
+    ),
+    (
+        "",
+        Rank.OUTCOME,
+        "(.* )?(annotator|human|rater|interval|threshold) (.* )?{CONF}|{CONF} (interval|threshold).*",
+    ),
+    ("", Rank.OUTCOME, "(.* )?(correct|match|wrong)|is .*|p ?values?|(.* )?top ([2-9]|99|k)( .*)?"),
+    (
+        "",
+        Rank.OUTCOME,
+        "(.* )?{TRUE} (.* )?({PROB}|{SCORE}|{CONF}|{LOGIT})|({PROB}|{SCORE}|{CONF}) (of )?{TRUE}.*",
+    ),
+    ("", Rank.OUTCOME, "true (positive|negative)s?|(correct|wrong|correctly) {PRED}"),
+    ("target", Rank.PLAIN, "({LABEL} )?{TRUE}( {LABEL})?{FORM}|({SPLIT} )?labels?{FORM}|y ?{SPLIT}"),
+    ("target", Rank.PLAIN, "{REAL} {LABEL}{FORM}|{LABEL} {REAL}|observed|obs|expected|references?"),
+    ("predicted", Rank.PLAIN, "({LABEL} |{MODEL} |{SPLIT} )?{PRED}( {LABEL})?{FORM}|{MODEL} {LABEL}{FORM}"),
+    ("confidence", Rank.PLAIN, "(({PRED}|{MODEL}|max) )?({LABEL} )?{CONF}( {SCORE})?{UNIT}"),
+    ("confidence", Rank.PLAIN, "(max|top|top 1) ({PROB}|{SCORE})|({PROB}|{SCORE}) (max|top 1)"),
+    (
+        "scores",
+        Rank.PLAIN,
+        "(y )?(({PRED}|{MODEL}|{SPLIT}) )?({LABEL} )?({PROB}|{LOGIT}|{SCORE})( {PRED})?{UNIT}",
+    ),
+    ("id", Rank.PLAIN, "u?uids?|guid|ids|{ROW} ?(id|idx|index|number|no)"),
+    ("id", Rank.VAGUE, "|unnamed 0|index|idx|indices|index level 0|level 0|row"),
+    ("split", Rank.PLAIN, "splits|split name|data ?(set)? split|set|subset|partition|phase|stage|data ?set"),
+    ("pictures", Rank.PLAIN, "{PICTURE}( ?({FILE}|names?|bytes))?|(full |rel |relative )?{FILE}"),
+    ("embeddings", Rank.PLAIN, "embeddings|embs?|embeds|features|feats"),
+    (
+        "text",
+        Rank.PLAIN,
+        "(input |raw )?texts?|sentences?|reviews?|tweets?|utterance|comment( text)?|review text",
+    ),
+    (
+        "text",
+        Rank.QUALIFIED,
+        "message|document|content|question|query|prompt|input|premise|sentence 1|headline|abstract",
+    ),
+    ("scores", Rank.QUALIFIED, "(.* )?({PROB}|{LOGIT})( .*)?|(.* )?{PRED} (.* )?{SCORE}"),
+    ("confidence", Rank.QUALIFIED, "(.* )?{CONF}( .*)?"),
+    ("predicted", Rank.QUALIFIED, "(.* )?{PRED}( .*)?"),
+    (
+        "target",
+        Rank.QUALIFIED,
+        "(.* )?{TRUE}( .*)?|(observed|measured|expected|real) .*|.* (observed|obs|measured)",
+    ),
+    ("target", Rank.VAGUE, "{LABEL}{FORM}|.* labels?|real|original|measured"),
+    ("predicted", Rank.VAGUE, "(model )?outputs?|estimated?( .*)?|fitted( .*)?|top 1|oof|model answer"),
+    ("scores", Rank.VAGUE, ".* {SCORE}"),
+    ("id", Rank.QUALIFIED, ".* id"),
 )
 _RULES = [(role, rank, re.compile(pattern.format(**_WORDS))) for role, rank, pattern in RULES]
 
@@ -96,7 +136,7 @@ _FEATURE = re.compile(r"(embeddings?|emb|embed) \d+")
 
 class Claim(NamedTuple):
     role: str  # empty for metadata
-    rank: int
+    rank: Rank
 
 
 @lru_cache(maxsize=1 << 18)
@@ -109,12 +149,21 @@ def words(name: str) -> str:
 @lru_cache(maxsize=1 << 18)
 def claim(name: str) -> Claim:
     """The role that a column of this name would play."""
-    return _claim(re.sub(r"\d{2,}", "99", words(name))) if words(name) or not name.strip() else Claim("", 9)
+    if name.strip() and not words(name):  # only punctuation
+        return Claim("", Rank.NONE)
+    return _claim(re.sub(r"\d{2,}", "99", words(name)))  # so that thousands of numbered names share the cache
 
 
 @lru_cache(maxsize=4096)
 def _claim(spelled: str) -> Claim:
-    return next((Claim(role, rank) for role, rank, rule in _RULES if rule.fullmatch(spelled)), Claim("", 9))
+    for role, own_rank, rule in _RULES:
+        if rule.fullmatch(spelled):
+            return Claim(role, own_rank)
+    return Claim("", Rank.NONE)
+
+
+def rank(name: str) -> Rank:
+    return claim(name).rank
 
 
 def stem(name: str) -> str:
@@ -124,8 +173,10 @@ def stem(name: str) -> str:
 
 def per_class(name: str) -> tuple[str, str] | None:
     """The kind of score and the class that a name such as ``"prob_cat"`` gives, if it is of that form."""
-    match = next(filter(None, (pattern.fullmatch(name[:500]) for pattern in _PER_CLASS)), None)
-    return match and (words(match["kind"]), match["name"].strip())
+    for pattern in _PER_CLASS:
+        if match := pattern.fullmatch(name[:500]):
+            return words(match["kind"]), match["name"].strip()
+    return None
 
 
 def is_summary(class_name: str) -> bool:
@@ -150,12 +201,18 @@ def is_logit(name: str) -> bool:
 
 def is_outcome(name: str) -> bool:
     """Whether a name, such as loss or correct, only restates how the model did."""
-    return claim(name) == ("", 8)
+    return rank(name) is Rank.OUTCOME
 
 
 def is_only_truth(name: str) -> bool:
     """Whether a name, unlike label or target, could not head a file of predictions."""
     return words(name) not in ("target", "expected") and (says(name, "TRUE") or says(name, "REAL"))
+
+
+def may_list_classes(name: str) -> bool:
+    """Whether a name, such as labels or top_indices, could head the classes that a model ranked."""
+    is_about_classes = any(says(name, word) for word in ("CLASS", "PRED", "INDEX"))
+    return is_about_classes and not is_only_truth(name)
 
 
 def is_feature(name: str) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -11,11 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.errors import InputError, listing
+from evalkit.errors import Advice, InputError, listing
 from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.classes import distinct_names
 from evalkit.reading import limits
-from evalkit.reading.columns.labels import BOOLEANS, Labels, as_position, folded, is_integer, spelling
+from evalkit.reading.columns.labels import (
+    BOOLEANS,
+    Labels,
+    as_position,
+    classes_advice,
+    folded,
+    is_integer,
+    spelling,
+)
 from evalkit.reading.tables import cells, formats
 from evalkit.reading.tables.records import parse_json
 from evalkit.reading.tables.table import blamed
@@ -86,73 +94,75 @@ def places_by_name(names: Sequence[str], classes: Sequence[str]) -> list[int | N
     return [exact.get(name, alike.get(folded(name))) for name in names]
 
 
-def _places_by_position(names: Sequence[str], count: int) -> list[int | None]:
-    return [place if place is not None and 0 <= place < count else None for place in map(as_position, names)]
+def _place_by_position(name: str, count: int) -> int | None:
+    place = as_position(name)
+    return place if place is not None and 0 <= place < count else None
+
+
+def are_numbers(names: Iterable[str]) -> bool:
+    """Whether all these labels are integers or booleans."""
+    return all(as_position(name) is not None for name in names)
+
+
+class UnknownLabelError(InputError):
+    """A column has labels that are not among the classes."""
 
 
 def match(columns: Sequence[Labels], classes: Sequence[str], way: str | None) -> list[list[int]]:
     """The place of each column's names among the classes: by name or by position, whichever alone fits.
 
-    Columns of numbers are all read one way. A column of text beside them is read by name.
+    Columns of numbers are all read one way: `way`, if it is given. A column of text is read by name.
     """
-    numeric = [labels for labels in columns if all(as_position(name) is not None for name in labels.names)]
-    names = list(dict.fromkeys(name for labels in numeric for name in labels.names))
-    readings = {
-        "names": places_by_name(names, classes),
-        "positions": _places_by_position(names, len(classes)),
-    }
-    readings = {way: readings[way]} if way else readings
-    fitting = [places for places in readings.values() if None not in places]
-    if len(fitting) == 2 and fitting[0] != fitting[1]:
-        raise InputError(
-            f"the labels {some(names)} could be names of the classes {some(classes)}, or positions among "
-            "them, counted from 0. Say which with --labels names or --labels positions."
-        )
-    closest = min(readings.values(), key=lambda places: places.count(None))
-    known = dict(zip(names, closest, strict=True))
+    numbers = [name for labels in columns if are_numbers(labels.names) for name in labels.names]
+    place_of_number = _number_places(list(dict.fromkeys(numbers)), classes, way)
     found = []
     for labels in columns:
-        is_numeric = any(labels is other for other in numeric)
-        places = (
-            [known[name] for name in labels.names] if is_numeric else places_by_name(labels.names, classes)
-        )
-        if None in places:
-            raise _misfit(
-                labels, [n for n, place in zip(labels.names, places, strict=True) if place is None], classes
+        if are_numbers(labels.names):
+            places = [place_of_number[name] for name in labels.names]
+        else:
+            places = places_by_name(labels.names, classes)
+        if unknown := [name for name, place in zip(labels.names, places, strict=True) if place is None]:
+            raise UnknownLabelError(
+                f"column {labels.column} has {some(unknown)} (first in {labels.first_row(unknown[0])}), "
+                f"not among the {len(classes):,} classes {some(classes)}."
             )
         found.append([place for place in places if place is not None])
     return found
 
 
-def _misfit(labels: Labels, unknown: list[str], classes: Sequence[str]) -> InputError:
-    problem = (
-        f"column {labels.column} has {some(unknown)} (first in {labels.first_row(unknown[0])}), "
-        f"not among the {len(classes):,} classes {some(classes)}."
-    )
-    if unknown == [str(len(classes))] and "0" not in labels.names:
-        return InputError(
-            f"{problem} The labels seem to start at 1: subtract 1, or declare them with --classes "
-            f"{','.join(map(str, range(1, min(len(classes), 3) + 1)))}{',...' * (len(classes) > 3)}"
+def _number_places(numbers: list[str], classes: Sequence[str], way: str | None) -> dict[str, int | None]:
+    readings = {
+        "names": places_by_name(numbers, classes),
+        "positions": [_place_by_position(name, len(classes)) for name in numbers],
+    }
+    allowed = [readings[way]] if way else list(readings.values())
+    fitting = [places for places in allowed if None not in places]
+    if len(fitting) == 2 and fitting[0] != fitting[1]:
+        raise InputError(
+            t"the labels {some(numbers)} could be names of the classes {some(classes)}, or positions among "
+            t"them, counted from 0. Say which with {[Advice(labels=reading) for reading in readings]}."
         )
-    return InputError(f"{problem} Give every class with --classes, in the order of any scores.")
+    closest = min(allowed, key=lambda places: places.count(None))
+    return dict(zip(numbers, closest, strict=True))
 
 
 def unlabelled(target: Labels, predicted: Labels | None, classes: Sequence[str] | None) -> list[str]:
     """The names in `target` that stand for "no label", such as -1 or NA, rather than for a class."""
-    elsewhere = {*(classes if classes is not None else predicted.names if predicted else ())}
-    marks = [name for name in target.names if name not in elsewhere and re.match(cells.MISSING, name)]
-    ignored = [name for name in target.names if name not in elsewhere and name in _IGNORED]
-    rest = {*target.names, *(predicted.names if predicted and classes is None else ())} - {*marks, *ignored}
+    guessed = predicted.names if predicted else []
+    real = set(guessed if classes is None else classes)
+    marks = [name for name in target.names if name not in real and re.match(cells.MISSING, name)]
+    ignored = [name for name in target.names if name not in real and name in _IGNORED]
     if classes is not None:
         return marks + ignored
-    if not all(as_position(name) is not None for name in rest):
+    rest = {*target.names, *guessed} - {*marks, *ignored}
+    if not are_numbers(rest):
         return [name for name in marks if _NEVER_A_CLASS.fullmatch(name)] + ignored
     if any(name.startswith("-") for name in rest) or (ignored == ["-1"] and rest == {"1"}):
         return marks
     if ignored == ["-1"] and predicted and rest == {"0", "1"}:
         raise InputError(
-            f"-1 is in {target.column} but never in {predicted.column}, so it could be a class or mean "
-            "'no label'. Say which with --classes=-1,0,1 or --classes 0,1."
+            t"-1 is in {target.column} but never in {predicted.column}, so it could be a class or mean "
+            t"'no label'. Say which with {[Advice(classes='-1,0,1'), Advice(classes='0,1')]}."
         )
     return marks + ignored
 
@@ -161,8 +171,9 @@ def unpredicted(target: Labels, predicted: Labels, classes: Sequence[str] | None
     """The names in `predicted` that stand for a missing prediction."""
     known = set(target.names if classes is None else classes)
     marks = [name for name in predicted.names if name not in known and re.match(cells.MISSING, name)]
-    is_numeric = all(as_position(name) is not None for name in known)
-    return [name for name in marks if is_numeric or classes is not None or _NEVER_A_CLASS.fullmatch(name)]
+    if classes is not None or are_numbers(known):
+        return marks
+    return [name for name in marks if _NEVER_A_CLASS.fullmatch(name)]
 
 
 def spellings(
@@ -178,12 +189,18 @@ def spellings(
         for (name, count), place in zip(labels.counts().items(), own, strict=True):
             if as_position(name) is None:
                 used[place][name] += count
-    names = [
-        used[i].most_common(1)[0][0] if prefer_labels and i in used else c for i, c in enumerate(classes)
-    ]
-    if others := [(name, names[i]) for i, own in used.items() for name in own if name != names[i]]:
-        notes.append(f"Read {listing(' as '.join(map(cells.quoted, pair)) for pair in others)}.")
+    names = list(classes)
+    if prefer_labels:
+        for place, counts in used.items():
+            names[place] = counts.most_common(1)[0][0]
+    if others := {name: names[place] for place, own in used.items() for name in own if name != names[place]}:
+        notes.append(renames_note(others))
     return names
+
+
+def renames_note(renames: Mapping[str, str]) -> str:
+    pairs = (f"{cells.quoted(old)} as {cells.quoted(new)}" for old, new in renames.items())
+    return f"Read {listing(pairs)}."
 
 
 def found_classes(columns: Sequence[Labels]) -> list[str]:
@@ -195,33 +212,36 @@ def found_classes(columns: Sequence[Labels]) -> list[str]:
     return sorted(names, key=lambda name: (0, int(name), "") if is_integer(name) else (1, 0, name))
 
 
-def refuse_strangers(target: Labels, predicted: Labels) -> None:
-    """Refuse two columns that seem not to use the same labels, which would give a plausible low accuracy."""
-    true, guessed = ({BOOLEANS.get(name.lower(), name) for name in c.names} for c in (target, predicted))
-    if not guessed or true | guessed <= {"0", "1"}:
+def share_a_label(target: Labels, predicted: Labels) -> bool:
+    """False for two columns that use different labels altogether. All of 0, 1, true and false are one kind."""
+    true, guessed = _plain_names(target), _plain_names(predicted)
+    return not guessed or true | guessed <= {"0", "1"} or not true.isdisjoint(guessed)
+
+
+def _plain_names(labels: Labels) -> set[str]:
+    return {BOOLEANS.get(name.lower(), name) for name in labels.names}
+
+
+def labels_in_both(target: Labels, predicted: Labels) -> str:
+    """The start of a message that compares two columns' labels."""
+    return f"{target.column} has {some(target.names)} and {predicted.column} has {some(predicted.names)}"
+
+
+def check_same_numbering(target: Labels, predicted: Labels) -> None:
+    """Refuse class numbers that are shifted or recoded, which would give a plausible low accuracy."""
+    if not predicted.names or not are_numbers([*target.names, *predicted.names]):
         return
-    both = f"{target.column} has {some(target.names)} and {predicted.column} has {some(predicted.names)}"
-    if not true & guessed:
-        raise InputError(
-            f"{both}: no label is in both. List the classes with --classes, in the order of their numbers "
-            "if one column has numbers. For measurements, use --task regression."
-        )
-    if true != guessed and all(map(is_integer, true | guessed)):
-        _refuse_shift(target, predicted, both)
-
-
-def _refuse_shift(target: Labels, predicted: Labels, both: str) -> None:
     true, guessed = (np.array(list(map(as_position, labels.names))) for labels in (target, predicted))
-    rows = np.flatnonzero((target.codes >= 0) & (predicted.codes >= 0))[:100_000]
-    gaps = true[target.codes[rows]] - guessed[predicted.codes[rows]]
+    is_recoded = (set(true), set(guessed)) in (({-1, 1}, {0, 1}), ({0, 1}, {-1, 1}))
     shift = true.min() - guessed.min()
-    is_shifted = abs(shift) == 1 and true.max() - guessed.max() == shift
-    is_recoded = {frozenset(true.tolist()), frozenset(guessed.tolist())} == {
-        frozenset((-1, 1)),
-        frozenset((0, 1)),
-    }
-    if is_recoded or (is_shifted and (gaps == shift).sum() > (gaps == 0).sum()):
+    is_shifted = abs(shift) == 1 and true.max() - guessed.max() == shift and {*true, *guessed} != {0, 1}
+    if is_shifted:
+        both = (target.codes >= 0) & (predicted.codes >= 0)
+        gaps = true[target.codes[both]] - guessed[predicted.codes[both]]
+        is_shifted = np.count_nonzero(gaps == shift) > np.count_nonzero(gaps == 0)
+    if is_recoded or is_shifted:
         raise InputError(
-            f"{both}: they seem to number the classes differently, such as from 1 and from 0. Renumber "
-            "one, or if they are right as they are, list every class with --classes."
+            t"{labels_in_both(target, predicted)}: they seem to number the classes differently, such as "
+            t"from 1 and from 0. Renumber one. Only if they are right as they are, use "
+            t"{classes_advice(found_classes([target, predicted]))}."
         )

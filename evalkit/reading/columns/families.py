@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evalkit.errors import InputError, listing
+from evalkit.errors import Advice, InputError, listing
 from evalkit.metrics.classes import distinct_names
 from evalkit.reading import headers
 from evalkit.reading.columns.classes import places_by_name
-from evalkit.reading.columns.labels import labels_of, spelling
+from evalkit.reading.columns.labels import labels_of, shared_ends, spelling
+from evalkit.reading.columns.rivals import ambiguity_error
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables.table import Table
 
@@ -28,7 +29,7 @@ def named_family(table: Table, wanted: str) -> Family:
         return Family((table.find(wanted, "--scores"),), None)
     if "," in wanted:
         columns = list(dict.fromkeys(table.find(name.strip(), "--scores") for name in wanted.split(",")))
-    elif not (columns := [name for name in table.names if fnmatchcase(name.lower(), wanted.lower())]):
+    elif not (columns := _matching(table, wanted)):
         raise InputError(f"--scores {wanted} matches no column. {table.listed()}")
     parsed = [headers.per_class(name) for name in columns]
     if all(parsed):
@@ -36,8 +37,21 @@ def named_family(table: Table, wanted: str) -> Family:
     if "," in wanted:
         return _family(columns, columns)
     lead, _, tail = wanted.partition("*")
-    cut = slice(len(lead), -len(tail) or None) if "?" not in wanted and "*" not in tail else slice(None)
-    return _family(columns, [name[cut] or name for name in columns])
+    if "?" in wanted or "*" in tail:
+        return _family(columns, columns)
+    starred = [name[len(lead) : len(name) - len(tail)] or name for name in columns]  # what * stands for
+    return _family(columns, starred)
+
+
+def scores_advice(table: Table, columns: Sequence[str]) -> Advice:
+    """The option that names these columns of scores: by a pattern if one fits, and else one by one."""
+    pattern = "*".join(shared_ends(columns))
+    fits = len(columns) > 1 and set(_matching(table, pattern)) == set(columns)
+    return Advice(scores=pattern if fits else ",".join(columns))
+
+
+def _matching(table: Table, pattern: str) -> list[str]:
+    return [name for name in table.names if fnmatchcase(name.lower(), pattern.lower())]
 
 
 def _family(columns: Sequence[str], classes: Sequence[str]) -> Family:
@@ -67,13 +81,11 @@ def find_family(
     families = [family for kind, group in groups.items() if (family := _prefixed(table, kind, group, known))]
     if not families:
         return _class_named(table, free, known), []
-    plain = [family for family in families if not headers.says(family.columns[0], "LOGIT")]
-    if len(plain or families) > 1:
-        raise InputError(
-            f"{listing(family.columns[0] + ', ...' for family in plain or families)} could each be the "
-            "scores. Choose with --scores and a pattern, such as 'prob_*'."
-        )
-    return (plain or families)[0], [name for family in families for name in family.columns]
+    best = [family for family in families if not headers.says(family.columns[0], "LOGIT")] or families
+    if len(best) > 1:
+        starts = [f"{family.columns[0]}, ..." for family in best]
+        raise ambiguity_error(starts, "the scores", [scores_advice(table, family.columns) for family in best])
+    return best[0], [name for family in families for name in family.columns]
 
 
 def _prefixed(table: Table, kind: str, group: dict[str, str], known: list[str]) -> Family | None:
@@ -95,9 +107,8 @@ def _prefixed(table: Table, kind: str, group: dict[str, str], known: list[str]) 
         return None
     if any(headers.says(kind, word) for word in ("PROB", "SCORE", "CONF")):
         from_zero = set(family.classes or ()) == set(map(str, range(len(columns))))
-        fits = (
-            from_zero or len(is_label) >= len(known) or (len(is_label) > 1 and 2 * len(is_label) > len(known))
-        )
+        names_most = len(is_label) > 1 and 2 * len(is_label) > len(known)
+        fits = from_zero or len(is_label) >= len(known) or names_most
     else:  # pred_1 and pred_2 may hold labels
         fits = len(is_label) >= max(len(known), 2) and any(map(table.holds_fractions, columns[:20]))
     # prob_lr and prob_svm are two models, unless they behave as one model's probabilities.
@@ -133,11 +144,13 @@ def _class_named(table: Table, free: list[str], known: list[str]) -> Family | No
     if len(named) < 2 or 2 * len(named) < len(known):
         return None
     are_probabilities = all(map(table.holds_probabilities, named[:20]))
-    extra = list(filter(table.holds_probabilities if are_probabilities else table.holds_fractions, others))
+    is_like_them = table.holds_probabilities if are_probabilities else table.holds_fractions
+    extra = list(filter(is_like_them, others))
     if extra and not _sums_to_one(table, named):
+        advice = [scores_advice(table, named), scores_advice(table, named + extra)]
         raise InputError(
-            f"{listing(named)} look like the scores, and {listing(extra)} could be further classes. "
-            "List the score columns with --scores a,b,c."
+            t"{listing(named)} look like the scores, and {listing(extra)} could be further classes. "
+            t"List the score columns with {advice}."
         )
     return _family(named, named)
 
@@ -159,7 +172,7 @@ def _roleless(names: list[str], taken: set[str]) -> list[str]:
 
 
 def _sums_to_one(table: Table, columns: Sequence[str], slack: float = 0.02) -> bool:
-    """Whether the first rows sum to 1, or all to 100."""
+    """Whether the sampled rows sum to 1, or all to 100."""
     samples = [table.sample_numbers(name) for name in columns]
     whole = [values for values in samples if values is not None]
     if len(whole) < len(columns) or len(set(map(len, whole))) > 1:

@@ -9,7 +9,7 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
-from evalkit.errors import InputError, counted, listing
+from evalkit.errors import Advice, InputError, counted, listing
 from evalkit.metrics.classes import distinct_names
 from evalkit.metrics.labels import not_hot
 from evalkit.reading import limits
@@ -117,9 +117,46 @@ def labels_of(name: str, column: arrow.Column) -> Labels:
             f"characters in a label of {name}",
             "Name another column.",
         )
-    is_float = pa.types.is_floating(column.type)
-    spelled = [str(value) for value in found] if pa.types.is_integer(column.type) else map(spelling, found)
-    return _merged(name, [None if is_float and label == "nan" else label for label in spelled], codes)
+    if pa.types.is_integer(column.type):
+        return _merged(name, [str(value) for value in found], codes)
+    labels = _merged(name, [spelling(value) for value in found], codes)
+    is_nan_blank = pa.types.is_floating(column.type) and "nan" in labels.names
+    return labels.renamed({"nan": None}) if is_nan_blank else labels
+
+
+def classes_advice(names: Sequence[str]) -> Advice | str:
+    """How to list these classes: as an option, or in words if they do not fit on a command line."""
+    if 1 < len(names) <= 30 and not any("," in name for name in names):
+        return Advice(classes=",".join(names))
+    return "--classes and a file with one name a line"
+
+
+def shared_ends(names: Sequence[str]) -> tuple[str, str]:
+    """The longest text that all of `names` start with, and the longest that they end with."""
+    start = end = names[0]
+    for name in names:
+        while not name.startswith(start):
+            start = start[:-1]
+        while not name.endswith(end):
+            end = end[1:]
+    return start, end
+
+
+def without_affix(names: Sequence[str], known: Sequence[str]) -> dict[str, str]:
+    """Renames for labels that are all `known` ones with the same words around them, as in "LABEL_0"."""
+    if not names or not set(names).isdisjoint(known):
+        return {}
+    if all(re.fullmatch(r"LABEL_\d+", name) for name in names):  # a Hugging Face model's unnamed classes
+        return {name: name.removeprefix("LABEL_") for name in names}
+    if len(names) < 2:
+        return {}
+    start, end = shared_ends(names)
+    prefix = re.sub(r"[^\W_]+$", "", start)  # cut back to whole words
+    suffix = re.sub(r"^[^\W_]+", "", end)
+    if not any(map(str.isalpha, prefix + suffix)):  # such as a minus sign
+        return {}
+    renames = {name: name.removeprefix(prefix).removesuffix(suffix) for name in names}
+    return renames if set(renames.values()) <= set(known) else {}
 
 
 def read_labels(table: Table, name: str) -> Labels:
@@ -132,24 +169,24 @@ def read_labels(table: Table, name: str) -> Labels:
             )
         if label[0] == "#" and _SHEET_ERROR.fullmatch(label):
             raise InputError(
-                f"column {name}, {labels.first_row(label)}: {label} is a spreadsheet error. Mend it."
+                f"column {name}, {labels.first_row(label)}: {label} is a spreadsheet error. Fix it."
             )
         if label in ("inf", "-inf") and all(is_integer(n) for n in labels.names if n != label):
-            raise InputError(
-                f"column {name}, {labels.first_row(label)}: {label} is no class number. Mend it."
-            )
+            raise InputError(f"column {name}, {labels.first_row(label)}: {label} is no class number. Fix it.")
     return labels
 
 
-def refuse_label_sets(labels: Labels, others: Sequence[str]) -> None:
-    """Refuse labels such as "cat;dog" that join other labels."""
+def check_single_labels(labels: Labels, others: Sequence[str]) -> None:
+    """Refuse labels such as "cat;dog" that join other labels of this column, or `others`."""
     known = {*labels.names, *others}
     pieces = {name: re.split(r"\s*[;|,]\s*|\s+", name) for name in labels.names}
-    sets = [name for name, own in pieces.items() if len(set(own)) > 1 and known.issuperset(own)]
-    if sets and 5 * len(sets) >= len(labels.names) and (len(sets) > 1 or re.search("[;|,]", sets[0])):
+    joined = [name for name, own in pieces.items() if len(set(own)) > 1 and known.issuperset(own)]
+    if not joined or 5 * len(joined) < len(labels.names):
+        return
+    if len(joined) > 1 or re.search("[;|,]", joined[0]):  # a lone "red wine" beside red and wine is a name
         raise InputError(
-            f"column {labels.column} joins several labels in one cell, as in {cells.quoted(sets[0])}; "
-            f"{MULTI_LABEL}. If each is one class, list the classes with --classes."
+            t"column {labels.column} joins several labels in one cell, as in {cells.quoted(joined[0])}; "
+            t"{MULTI_LABEL}. If each is one class, list them with {classes_advice(sorted(known))}."
         )
 
 
@@ -165,19 +202,23 @@ def respellings(target: Labels, predicted: Labels | None) -> list[str]:
         if name == first or (not is_rare and name in true and name in guessed):
             continue
         pair = {name, first}
-        if (
-            not is_rare
-            and predicted
-            and len(pair & true) == len(pair & guessed) == 1
-            and not pair & true & guessed
-        ):
-            raise InputError(
-                f"{target.column} and {predicted.column} spell a label differently: {cells.quoted(name)} "
-                f"and {cells.quoted(first)}. List the classes with --classes to make them one, or two."
-            )
+        has_one_each = len(pair & true) == len(pair & guessed) == 1 and pair & true != pair & guessed
+        if predicted and has_one_each and not is_rare:
+            raise _respelling_error(target, predicted, name, first)
         strays.append(f"{cells.quoted(name)} ({counted(count, 'time')}) beside {cells.quoted(first)}")
     note = f"Some labels look like stray spellings, and count as classes of their own: {listing(strays)}."
     return [note] if strays else []
+
+
+def _respelling_error(target: Labels, predicted: Labels, one: str, other: str) -> InputError:
+    true = set(map(folded, target.names))
+    merged = sorted([*target.names, *(name for name in predicted.names if folded(name) not in true)])
+    apart = sorted({*target.names, *predicted.names})
+    return InputError(
+        t"{target.column} and {predicted.column} spell a label differently: {cells.quoted(one)} and "
+        t"{cells.quoted(other)}. Make them one class with {classes_advice(merged)}, or two with "
+        t"{classes_advice(apart)}."
+    )
 
 
 def legend_of(numbers: Labels, names: Labels) -> dict[str, str] | None:
@@ -187,20 +228,25 @@ def legend_of(numbers: Labels, names: Labels) -> dict[str, str] | None:
     both = (numbers.codes >= 0) & (names.codes >= 0)
     named = np.full(len(numbers.names), -1)
     named[numbers.codes[both]] = names.codes[both]
-    # A few classes may share a name, as ImageNet's two cranes do; a coarser grouping may not.
-    if (named[numbers.codes[both]] != names.codes[both]).any() or len(names.names) < 0.9 * (named >= 0).sum():
+    if (named[numbers.codes[both]] != names.codes[both]).any():
         return None
-    pairs = sorted(
-        (int(number), names.names[i]) for number, i in zip(numbers.names, named, strict=True) if i >= 0
-    )
-    return {str(number): name for number, name in pairs} or None
+    # A few classes may share a name, as ImageNet's two cranes do; a coarser grouping may not.
+    if len(names.names) < 0.9 * np.count_nonzero(named >= 0):
+        return None
+    legend = {
+        number: names.names[code] for number, code in zip(numbers.names, named, strict=True) if code >= 0
+    }
+    return {number: legend[number] for number in sorted(legend, key=int)} or None
 
 
 def hot_labels(table: Table, columns: Sequence[str], classes: Sequence[str] | None = None) -> pa.ChunkedArray:
     """One-hot rows as labels: names in `classes`, or else positions. A row of blanks has no label."""
 
     def winners(block: np.ndarray) -> list[np.ndarray]:
-        return [np.where(np.isnan(block).all(axis=1), -1, np.where(not_hot(block), -2, block.argmax(axis=1)))]
+        places = block.argmax(axis=1)
+        places[not_hot(block)] = -2
+        places[np.isnan(block).all(axis=1)] = -1
+        return [places]
 
     places = np.concatenate(table.matrix(columns).sum(winners, description="Reading labels"))
     if (bad := np.flatnonzero(places == -2)).size:

@@ -3,16 +3,19 @@
 import numpy as np
 import pyarrow as pa
 
-from evalkit.errors import InputError
+from evalkit.errors import Advice, InputError
 from evalkit.reading import headers, limits
+from evalkit.reading.columns import binary
 from evalkit.reading.columns.roles import Roles
+from evalkit.reading.headers import Rank
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables.table import Table, is_fractional
 from evalkit.runs import arrow
 from evalkit.runs.run import Task
 
-_MEASURED = "For measurements, use --task regression; for classes, name the labels with --target."
-_ASK = "Say which with --task classification or --task regression."
+_REGRESSION = Advice(task="regression")
+_EITHER = [Advice(task="classification"), _REGRESSION]
+_SAMPLE = 100_000  # rows
 
 
 def decide_task(table: Table, roles: Roles, options: ReadOptions, has_classes: bool) -> Task:
@@ -20,24 +23,33 @@ def decide_task(table: Table, roles: Roles, options: ReadOptions, has_classes: b
     if options.task == "regression":
         return _regression(table, roles)
     hints = (options.task, options.score_kind, options.positive, options.threshold, roles.scores)
-    is_declared = has_classes or any(hint is not None for hint in hints)
+    is_declared = has_classes or bool(options.free_text) or any(hint is not None for hint in hints)
     target = _values(table, roles.target, lenient=is_declared)
     predicted = None if roles.predicted is None else _values(table, roles.predicted, is_declared)
     if target is not None and is_fractional(target):
         if is_declared:
-            what = f"different fractions in {roles.target}"
-            limits.hold(len(np.unique(target)), limits.FRACTIONAL_CLASSES, what, _MEASURED)
+            _check_few_fractions(target, roles)
             return "classification"
         if predicted is not None:
-            _refuse_few_values(target, predicted, roles)
-        elif roles.score is not None and headers.claim(roles.score).rank > 1:
+            _check_not_ratings(target, predicted, roles, options)
+        elif roles.score is not None and headers.rank(roles.score) > Rank.PLAIN:
             roles.score = None  # credit_score is no prediction
         return _regression(table, roles)
     if predicted is not None and is_fractional(predicted):
         return _beside_fractions(table, roles, target, predicted, is_declared)
     if target is not None and predicted is not None and not is_declared and roles.confidence is None:
-        _refuse_measurements(target, predicted, roles)
+        _check_not_measurements(target, predicted, roles)
     return "classification"
+
+
+def _check_few_fractions(target: np.ndarray, roles: Roles) -> None:
+    levels = len(np.unique(target))
+    if levels > limits.FRACTIONAL_CLASSES:
+        raise InputError(
+            t"{levels:,} different fractions in {roles.target} is over the limit of "
+            t"{limits.FRACTIONAL_CLASSES:,}. For measurements, use {_REGRESSION}; for classes, name the "
+            t"labels with --target."
+        )
 
 
 def _values(table: Table, name: str, lenient: bool) -> np.ndarray | None:
@@ -66,20 +78,23 @@ def _regression(table: Table, roles: Roles) -> Task:
     return "regression"
 
 
-def _refuse_few_values(target: np.ndarray, predicted: np.ndarray, roles: Roles) -> None:
+def _check_not_ratings(target: np.ndarray, predicted: np.ndarray, roles: Roles, options: ReadOptions) -> None:
     """Ratings such as 1.5 and 2.5 that often agree exactly are not plainly measurements, nor are 0 and 1."""
     if len(target) >= 20 and predicted.min() == 0 and predicted.max() == 1 and not is_fractional(predicted):
+        problem = f"{roles.target} holds fractions, but {roles.predicted} only 0 and 1."
+        swapped: Advice | str = "--target and --predicted"
+        if binary.in_unit(target) and options.truth is None:
+            swapped = Advice(target=roles.predicted, predicted=roles.target)
         raise InputError(
-            f"{roles.target} holds fractions, but {roles.predicted} only 0 and 1. Name the columns with "
-            "--target and --predicted, or for measurements, use --task regression."
+            t"{problem} If the columns are mixed up, name them with {swapped}; for measurements, use {_REGRESSION}."
         )
     if len(target) < 4 or np.mean(target == predicted) < 0.3:
         return
     levels = np.unique(np.concatenate([target, predicted]))
     if len(levels) <= min(50, len(target) - 1):
         raise InputError(
-            f"{roles.target} and {roles.predicted} share {len(levels)} values, some of them fractions, so "
-            f"they could be classes or measurements. {_ASK}"
+            t"{roles.target} and {roles.predicted} share {len(levels)} values, some of them fractions, so "
+            t"they could be classes or measurements. Say which with {_EITHER}."
         )
 
 
@@ -91,7 +106,7 @@ def _beside_fractions(
     is_binary = (
         target is None or len(levels) <= 2 or levels <= {-100, 0, 1} or (levels == {-1, 0, 1} and is_declared)
     )
-    is_unit = np.nanmin(predicted) >= -1e-3 and np.nanmax(predicted) <= 1 + 1e-3
+    is_unit = binary.in_unit(predicted)
     if target is None and not is_unit and not is_declared and table.holds_numbers(roles.target):
         table.numbers(roles.target)  # names the word among the measurements
     if is_binary and (is_unit or is_declared or target is None):
@@ -99,24 +114,25 @@ def _beside_fractions(
         roles.score, roles.predicted = roles.predicted, None
         roles.is_score_declared = True
         return "classification"
-    if is_declared:
+    if is_declared or (is_unit and not is_binary):
         raise InputError(
-            f"{roles.predicted} holds fractions, but {roles.target} has more than two classes. Give a label "
-            "a row, or a score for every class; for measurements, use --task regression."
+            t"{roles.predicted} holds fractions, but {roles.target} has more than two classes. Give a label "
+            t"a row, or a score for every class; for measurements, use {_REGRESSION}."
         )
-    if is_unit or (is_binary and levels <= {-1, 0, 1, 2}):
+    if is_binary and levels <= {-1, 0, 1, 2}:
+        positive = {"positive": "2"} if 2 in levels else {}
+        kinds = [Advice(score_kind=kind, **positive) for kind in ("logits", "ranking")]
         raise InputError(
-            f"{roles.target} holds a few whole numbers and {roles.predicted} holds fractions: one score for "
-            "two classes, or measurements? Say which with --score-kind probs, logits or ranking, or with "
-            "--task regression."
+            t"{roles.target} holds a few whole numbers and {roles.predicted} holds fractions. If these are "
+            t"one score for two classes, use {kinds}; if they are measurements, {_REGRESSION}."
         )
     return _regression(table, roles)
 
 
-def _refuse_measurements(target: np.ndarray, predicted: np.ndarray, roles: Roles) -> None:
+def _check_not_measurements(target: np.ndarray, predicted: np.ndarray, roles: Roles) -> None:
     """Whole numbers that seldom agree but lie close, or that hardly ever recur, are not plainly classes."""
-    step = max(len(target) // 100_000, 1)
-    pairs = np.stack([target[::step], predicted[::step]]).astype(np.float64)
+    rows = arrow.spread_rows(len(target), _SAMPLE)
+    pairs = np.stack([target[rows], predicted[rows]]).astype(np.float64)
     true, guessed = pairs[:, np.isfinite(pairs).all(axis=0)]
     levels = len(np.unique(true))
     is_called_class = headers.says(roles.target, "CLASS") and levels <= len(true) / 2
@@ -127,6 +143,6 @@ def _refuse_measurements(target: np.ndarray, predicted: np.ndarray, roles: Roles
     is_sparse = np.ptp(true) > 10 * levels
     if (is_close and (levels > 20 or is_sparse)) or levels > max(0.8 * len(true), 50):
         raise InputError(
-            f"{roles.target} and {roles.predicted} hold {levels:,} or more different whole numbers that "
-            f"seldom agree, so they could be classes, or measurements such as ages. {_ASK}"
+            t"{roles.target} and {roles.predicted} hold {levels:,} or more different whole numbers that "
+            t"seldom agree, so they could be classes, or measurements such as ages. Say which with {_EITHER}."
         )

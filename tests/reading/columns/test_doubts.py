@@ -16,7 +16,11 @@ SAID = (SCORE > 0.5).astype(int)
 
 # The columns, what the message says, and options with which they are read.
 DOUBTFUL = [
-    ({"label": SAID, "score": np.maximum(SCORE, 1 - SCORE)}, "never under 0.5", {"target": "label"}),
+    (
+        {"label": SAID, "score": np.maximum(SCORE, 1 - SCORE)},
+        "never under 0.5",
+        {"target": "label", "positive": "1"},
+    ),
     (
         {"churn": FLAG, "Label": SAID, "Score": SCORE},
         "always agrees",
@@ -24,6 +28,7 @@ DOUBTFUL = [
     ),
     ({"category": TRUE[::-1] % 2, "digit": TRUE, "pred": TOP}, "digit far better", {"target": "digit"}),
     ({"class": TRUE[::-1], "digit": TRUE, "probs": list(PROBS)}, "digit far better", {"target": "digit"}),
+    ({"label": FLAG, "y_score": 1 - SCORE}, "--positive 0", {"positive": "0"}),
     ({"label": FLAG, "prob_real": 1 - SCORE}, "--positive 0", {"positive": "0"}),
     ({"label": FLAG, "prob_spam": SCORE, "prob_ham": 1 - SCORE}, "--classes", {"classes": "ham,spam"}),
     (
@@ -48,7 +53,8 @@ DOUBTFUL = [
 PLAIN = [
     {"label": SAID, "score": SCORE},
     {"label": FLAG, "prob_spam": SCORE},
-    {"label": FLAG, "y_score": 1 - SCORE},
+    {"label": FLAG, "prob_1": 1 - SCORE},
+    {"label": FLAG, "pred": 1 - SAID, "y_score": 1 - SCORE},
     {"label": FLAG, "prob_spam": RANDOM.random(200)},
     {"label": TRUE, "pred": TRUE * 0, "probs": [[0.5, 0.3, 0.2]] * 200},
     {"model": ["a"] * 100 + ["b"] * 100, "label": ([0] * 50 + [1] * 50) * 2, "pred": SAID},
