@@ -15,6 +15,7 @@ from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
 from evalkit.errors import InputError, listing
 from evalkit.metrics.intervals import Estimate
+from evalkit.runs.ledger import Ledger
 from evalkit.runs.run import Run
 
 type Bound = Literal["min", "max"]
@@ -48,6 +49,7 @@ class Gates:
     incomplete: tuple[str, ...]  # the runs that stopped early, whose figures prove nothing
     notes: tuple[str, ...]
     roles: str  # which column played which role
+    ledger: Ledger
 
     @property
     def dropped(self) -> bool:
@@ -88,7 +90,15 @@ def check_run(
     incomplete = tuple(public(one.name) for one in (run, against) if one and not one.complete)
     notes = compared.notes if compared else _notes(results)
     return Gates(
-        results.name, results.split, results.n, tuple(limits), compared, incomplete, notes, results.roles
+        results.name,
+        results.split,
+        results.n,
+        tuple(limits),
+        compared,
+        incomplete,
+        notes,
+        results.roles,
+        results.ledger,
     )
 
 

@@ -10,8 +10,8 @@ from evalkit.analysis.phrases import percent
 from evalkit.errors import counted
 from evalkit.metrics.intervals import Estimate
 from evalkit.metrics.table import printable, table
-from evalkit.render.data import FORMAT_VERSION, plain
-from evalkit.render.words import figure, term, title
+from evalkit.render.data import FORMAT_VERSION, ledger_dict, plain
+from evalkit.render.words import figure, row_account, term, title
 lazy from evalkit.render.comparison_page import render
 
 MARKED = 10  # classes named in the terminal
@@ -29,6 +29,7 @@ def comparison_dict(results: ComparisonResults) -> dict[str, Any]:
         "task": results.task,
         "split": results.split,
         "base": results.base.name,
+        "rows": ledger_dict(results.base.ledger),
         "complete": results.complete,
         "on_training_rows": results.on_training_rows,
         "comparisons": [_entry(results, one) for one in results.comparisons],
@@ -43,6 +44,7 @@ def _entry(results: ComparisonResults, one: Comparison) -> dict[str, Any]:
         "verdict": one.verdict,
         "outcome": one.outcome,
         "n": results.n,
+        "rows": ledger_dict(one.run.ledger),
         "fixed": one.fixed,
         "broken": one.broken,
         "p_value": one.p_value,
@@ -74,7 +76,17 @@ def change_text(change: Estimate, metric: str) -> tuple[str, str]:
 
 def comparison_text(results: ComparisonResults) -> str:
     """For each new run: the verdict, every metric's change, and the classes that really changed."""
-    return "\n\n".join(part for one in results.comparisons for part in _text(results, one))
+    parts = [part for one in results.comparisons for part in _text(results, one)]
+    if accounts := row_accounts(results):
+        parts.append("\n".join(map(printable, accounts)))
+    return "\n\n".join(parts)
+
+
+def row_accounts(results: ComparisonResults) -> list[str]:
+    """A line for each run that had rows set aside, or one line when the runs' ledgers are all the same."""
+    if results.base.ledger.set_aside and all(run.ledger == results.base.ledger for run in results.runs):
+        return [f"Each run: {row_account(results.base.ledger)}"]
+    return [f"{run.name}: {row_account(run.ledger)}" for run in results.runs if run.ledger.set_aside]
 
 
 def _text(results: ComparisonResults, one: Comparison) -> Iterator[str]:

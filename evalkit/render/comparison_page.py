@@ -12,7 +12,7 @@ from evalkit.analysis.phrases import percent, precise
 from evalkit.analysis.results import Example, Training
 from evalkit.metrics.intervals import Estimate
 from evalkit.render.album import Album
-from evalkit.render.comparison import change_text
+from evalkit.render.comparison import change_text, row_accounts
 from evalkit.render.geometry import Chart
 from evalkit.render.matrices import FULL_MATRIX, Grid, difference_grid
 from evalkit.render.page import render_document
@@ -44,6 +44,7 @@ def render(results: ComparisonResults, templates: Path | None) -> str:
         results=results,
         sections={anchor: label for anchor, label, present in sections if present},
         curves=curves,
+        accounts=row_accounts(results),
         listed_classes=lambda one: _worst_first(one)[: CLASS_ROWS // len(results.comparisons)],
         difference=lambda one: _difference(one, results.classes),
         shown=lambda changed: _examples(changed, results.classes),

@@ -15,6 +15,7 @@ from evalkit.errors import InputError
 from evalkit.metrics.intervals import Estimate
 from evalkit.metrics.scores import floats
 from evalkit.runs import arrow
+from evalkit.runs.ledger import Ledger
 from evalkit.runs.spreadsheet import escape
 
 FORMAT_VERSION = 1
@@ -47,16 +48,20 @@ def plain(value: Any) -> Any:
     return plain(value.item()) if isinstance(value, np.generic) else value
 
 
+def ledger_dict(ledger: Ledger) -> dict[str, Any]:
+    """The value of the key `rows`."""
+    return {"read": ledger.read, "scored": ledger.scored, "set_aside": plain(ledger.set_aside)}
+
+
 def metrics_dict(results: Results) -> dict[str, Any]:
     """The contents of metrics.json. docs/metrics-json.md describes each key."""
-    ledger = results.ledger
     data = {
         "format_version": FORMAT_VERSION,
         "name": results.name,
         "task": results.task,
         "split": results.split,
         "n": results.n,
-        "rows": {"read": ledger.read, "scored": ledger.scored, "set_aside": plain(ledger.set_aside)},
+        "rows": ledger_dict(results.ledger),
         "complete": results.complete,
         "on_training_rows": results.on_training_rows,
         "metrics": plain(results.metrics),

@@ -224,7 +224,7 @@ def test_only_settings_that_differ_are_listed_and_paths_stay_out():
     new = replace(new, about={"name": "b", "seed": 1, "settings": {"lr": 0.1000001, "data": "/home/ann/b"}})
     assert compare(base, new).settings == {
         "settings.lr": ("0.1", "0.1000001"),
-        "settings.data": ("a", "b"),
+        "settings.data": ("not shown", "differs, not shown"),
         "settings.flip": ("yes", None),
     }
 

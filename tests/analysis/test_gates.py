@@ -79,7 +79,7 @@ def test_an_incomplete_run_or_base_never_passes():
     base, new = changed(30, 2)
     assert not check(replace(new, complete=False), {"accuracy": 0}).passed
     gates = check(new, against=replace(base, complete=False))
-    assert not gates.passed and "| **FAIL** | base ran to its end" in gates_table(gates)
+    assert not gates.passed and "| **FAIL** | base has a prediction for every row" in gates_table(gates)
 
 
 def test_table_shows_names_as_typed_and_enough_digits():

@@ -13,7 +13,11 @@ from paired_runs import run_of
 
 from evalkit import InputError, check, compare, evaluate
 from evalkit.analysis.analyse import analyse
+from evalkit.analysis.comparison import compare_runs
+from evalkit.analysis.gates import check_run
+from evalkit.analysis.settings import Settings
 from evalkit.render.card import card_files
+from evalkit.render.comparison import comparison_dict, comparison_text, render_comparison
 from evalkit.render.gates import gates_table
 from evalkit.render.page import render_page
 from evalkit.render.terminal import summary_text
@@ -148,6 +152,17 @@ def test_rows_set_aside_and_an_incomplete_run_are_stated():
     for text in outputs(analyse(replace(run, set_aside=(), complete=True))):
         assert "Set aside" not in text and "ncomplete" not in text
     assert "The scores were read as logits." in summary_text(analyse(run))
+
+
+def test_a_comparison_and_a_check_account_for_each_run_s_rows():
+    base = run_of([0, 1, 1, 0], [0, 1, 0, 0], ids=list("wxyz"), name="old")
+    new = run_of([0, 1, 1], [0, 1, 1], ids=list("wxy"), set_aside=(SetAside(7, "without a label"),))
+    compared = compare_runs(base, [new], Settings(), True)
+    table = gates_table(check_run(new, Settings(), {}, {}, base, True))
+    for text in (comparison_text(compared), render_comparison(compared), table):
+        assert "old: Scored 3 of the 4 rows read. Set aside: 1 row that another run lacks." in text
+        assert "Scored 3 of the 10 rows read. Set aside: 7 rows without a label." in text
+    assert comparison_dict(compared)["comparisons"][0]["rows"]["read"] == 10
 
 
 @pytest.mark.parametrize("depth", ["metrics", "findings"])

@@ -68,7 +68,9 @@ def _score(matched: Matched, settings: Settings) -> tuple[Results, Scored]:
 
 
 def _side(results: Results) -> Side:
-    return Side(results.name, results.metrics, results.training, results.complete, results.roles)
+    return Side(
+        results.name, results.metrics, results.training, results.complete, results.roles, results.ledger
+    )
 
 
 def _compare(base: Scored, new: Scored, run: Side, k: int, budget: int, images: bool) -> Comparison:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from evalkit.analysis.results import Training
 from evalkit.metrics.intervals import Estimate
+from evalkit.runs.ledger import Ledger
 
 type Outcome = Literal[
     "better", "worse", "unclear", "shifted"
@@ -68,6 +69,7 @@ class Side:
     training: Training | None
     complete: bool
     roles: str  # which column played which role
+    ledger: Ledger
 
 
 @dataclass(frozen=True)

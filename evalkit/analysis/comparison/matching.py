@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from evalkit.analysis.privacy import public
 from evalkit.errors import Advice, InputError, listing
 from evalkit.runs import arrow
+from evalkit.runs.ledger import SetAside
 from evalkit.runs.run import VALIDATION_SPLITS, Rows, Run
 
 
@@ -50,6 +51,8 @@ def match(runs: Sequence[Run], common: bool = False) -> tuple[tuple[str, ...], l
         rows, order = _cut(run.rows, place, shared)
         moves = np.array([position[name] for name in run.classes], np.int32)
         cut = replace(run, rows=rows, others=(), references=())
+        if unshared := len(run.rows) - len(rows):
+            cut = replace(cut, set_aside=(*run.set_aside, SetAside(unshared, "that another run lacks")))
         matched.append(Matched(cut, order, moves, run.rows.ids is not None, len(run.rows) - len(rows)))
     return classes, [matched[0], *(_same_truth(matched[0], other) for other in matched[1:])]
 
