@@ -2,11 +2,12 @@
 
 python benchmarks/suspects.py PUBLISHED DATA
 
-PUBLISHED holds the published predictions. DATA holds the unpacked runs and Fashion-MNIST.
+PUBLISHED holds the published predictions. DATA holds the unpacked runs, CIFAR-10 and Fashion-MNIST.
 """
 
 import argparse
 import os
+import pickle
 import timeit
 import warnings
 from collections.abc import Iterable, Iterator
@@ -15,12 +16,13 @@ from pathlib import Path
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_classification
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 
@@ -115,14 +117,19 @@ def flipped_afterwards(models: dict[str, tuple[np.ndarray, np.ndarray]]) -> Iter
         yield [name, cell(both(true, true, probs), True), *(cell(both(true, y, probs)) for y in labels)]
 
 
-def trained_on_flips(data: Path) -> Iterator[list[str]]:
+def fashion_mnist(data: Path) -> tuple[np.ndarray, np.ndarray]:
     raw = data / "FashionMNIST" / "raw"
-    pixels = np.fromfile(raw / "t10k-images-idx3-ubyte", np.uint8, offset=16).reshape(-1, 784)[5000:]
-    classes = np.fromfile(raw / "t10k-labels-idx1-ubyte", np.uint8, offset=8)[5000:].astype(int)
+    pixels = np.fromfile(raw / "t10k-images-idx3-ubyte", np.uint8, offset=16).reshape(-1, 784)
+    classes = np.fromfile(raw / "t10k-labels-idx1-ubyte", np.uint8, offset=8).astype(int)
+    return pixels / np.float32(255), classes
+
+
+def trained_on_flips(data: Path) -> Iterator[list[str]]:
+    pixels, classes = (part[5000:] for part in fashion_mnist(data))
     digits = load_digits()
     sets = {
         "digits": (digits.data / 16, digits.target),
-        "Fashion-MNIST": (PCA(30, random_state=0).fit_transform(pixels / np.float32(255)), classes),
+        "Fashion-MNIST": (PCA(30, random_state=0).fit_transform(pixels), classes),
     }
     for name, (inputs, true) in sets.items():
         labels = [true, *(flip(true, rate, paired) for paired in (False, True) for rate in RATES)]
@@ -130,6 +137,109 @@ def trained_on_flips(data: Path) -> Iterator[list[str]]:
             held_out = (cross_val_predict(model, inputs, y, cv=3, method="predict_proba") for y in labels)
             cells = (cell(both(true, y, p), y is true) for y, p in zip(labels, held_out, strict=True))
             yield [f"{name}, {learner}", *cells]
+
+
+def small_cifar10(data: Path, *batches: str) -> tuple[np.ndarray, np.ndarray]:
+    """The images of these batches, reduced to 8 × 8 and flattened, and their classes."""
+    images, classes = [], []
+    for name in batches:
+        batch = pickle.loads((data / "cifar-10-batches-py" / name).read_bytes(), encoding="bytes")
+        images.append(batch[b"data"].reshape(-1, 3, 8, 4, 8, 4).mean(axis=(3, 5), dtype=np.float32))
+        classes += batch[b"labels"]
+    return np.concatenate(images).reshape(-1, 192) / 64 - 2, np.array(classes)
+
+
+def weak_models(data: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    train, train_classes = small_cifar10(data, "data_batch_1", "data_batch_2", "data_batch_3")
+    test, true = small_cifar10(data, "test_batch")
+    pca = PCA(60, random_state=0).fit(train)
+    learners = {
+        "naive Bayes": GaussianNB(),
+        "logistic regression": LogisticRegression(max_iter=50),
+        "small network": MLPClassifier((256,), max_iter=12, random_state=0),
+    }
+    models = {}
+    for name, learner in learners.items():
+        learner.fit(pca.transform(train), train_classes)
+        models[f"CIFAR-10, {name}"] = true, learner.predict_proba(pca.transform(test))
+    logits = np.log(models["CIFAR-10, small network"][1] + 1e-30)
+    for factor in (0.3, 3):
+        models[f"The same, logits × {factor}"] = true, softmax(factor * logits, axis=1)
+    return models
+
+
+def rare_classes(data: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """One class of Fashion-MNIST against the rest, thinned to 2% of the rows."""
+    pixels, classes = fashion_mnist(data)
+    inputs = PCA(30, random_state=0).fit_transform(pixels)
+    models = {}
+    for name, position in {"shirts": 6, "coats": 4, "bags": 8}.items():
+        kept = (classes != position) | (np.cumsum(classes == position) <= 184)
+        true = (classes[kept] == position).astype(int)
+        probs = cross_val_predict(LogisticRegression(), inputs[kept], true, cv=3, method="predict_proba")
+        models[f"2% {name}, logistic regression"] = true, probs
+    return models
+
+
+def largest_share(rows: np.ndarray, given: np.ndarray) -> float:
+    """The largest share of any class's labels that these rows make up."""
+    support = np.bincount(given)
+    return float((np.bincount(given[rows], minlength=len(support)) / np.maximum(support, 1)).max())
+
+
+def unclear_cases(models: dict[str, tuple[np.ndarray, np.ndarray]]) -> Iterator[list[str]]:
+    for name, (true, probs) in models.items():
+        lists = evalkit(true, probs), cleanlab(true, probs)
+        yield [
+            name,
+            f"{(probs.argmax(axis=1) == true).mean():.0%}",
+            " / ".join(f"{len(rows) / len(true):.1%}" for rows in lists),
+            " / ".join(f"{largest_share(rows, true):.1%}" for rows in lists),
+            *(cell(both(true, flip(true, rate), probs)) for rate in RATES[:3]),
+        ]
+
+
+def simulated_problems(count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """True classes and held-out probabilities, for random sizes, class balances, overlaps and learners."""
+    learners = [*LEARNERS.values(), GaussianNB()]
+    for seed in range(200, 200 + count):  # lower seeds were looked at while designing the method
+        rng = np.random.default_rng(seed)
+        n_classes, n_rows = int(rng.choice([2, 3, 6, 20])), int(rng.choice([2000, 8000]))
+        weights = np.geomspace(1, rng.choice([1, 0.2, 0.03]), n_classes)
+        inputs, true = make_classification(
+            3000 + n_rows,
+            n_informative=10,
+            n_classes=n_classes,
+            weights=weights / weights.sum(),
+            class_sep=rng.uniform(0.5, 2.5),
+            flip_y=0,
+            random_state=seed,
+        )
+        learner = learners[seed % len(learners)].fit(inputs[:3000], true[:3000])
+        yield true[3000:], learner.predict_proba(inputs[3000:])
+
+
+def simulated(count: int = 100) -> Iterator[list[str]]:
+    """evalkit alone, grouped by the model's accuracy."""
+    figures = []
+    for true, probs in simulated_problems(count):
+        rows = evalkit(true, probs)
+        f1s = []
+        for rate in RATES[:3]:
+            given = flip(true, rate)
+            wrong, flagged = given != true, evalkit(given, probs)
+            f1s.append(2 * wrong[flagged].sum() / (len(flagged) + wrong.sum()))
+        accuracy = (probs.argmax(axis=1) == true).mean()
+        figures.append([accuracy, len(rows) / len(true) < 0.05, largest_share(rows, true) < 0.05, *f1s])
+    results = np.array(figures)
+    for low, high in ((0, 0.6), (0.6, 0.8), (0.8, 1)):
+        group = results[(results[:, 0] > low) & (results[:, 0] <= high)]
+        counts = [len(group), *group[:, 1:3].sum(axis=0)]
+        yield [
+            f"{low:.0%} to {high:.0%}",
+            *(f"{value:.0f}" for value in counts),
+            *(f"{f1:.2f}" for f1 in group[:, 3:].mean(axis=0)),
+        ]
 
 
 def timings() -> Iterator[list[str]]:
@@ -166,6 +276,12 @@ def main() -> None:
     noises = ["No flips", *(f"{rate:.0%} {how}" for how in ("uniform", "paired") for rate in RATES)]
     table(["Trained on clean labels", *noises], flipped_afterwards(models))
     table(["Trained on the flipped labels", *noises], trained_on_flips(arguments.data))
+    uniform = noises[1:4]
+    table(
+        ["Model", "Accuracy", "No flips: of all rows", "No flips: most of one class", *uniform],
+        unclear_cases(weak_models(arguments.data) | rare_classes(arguments.data)),
+    )
+    table(["Accuracy", "Problems", "Under 5% of rows", "Under 5% of every class", *uniform], simulated())
     table(["Scores", "evalkit, s", "cleanlab, s"], timings())
 
 

@@ -1,16 +1,17 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logsumexp, softmax
 
-from evalkit.analysis import suspects
-from evalkit.analysis.suspects import find_suspects
-from evalkit.analysis.suspects.candidates import POWERS, candidates
+from evalkit import evaluate
+from evalkit.analysis.suspects import find, find_suspects
+from evalkit.analysis.suspects.candidates import POWERS, read_candidates
 from evalkit.errors import InputError
+from evalkit.render.page import render_page
 from evalkit.runs.blocks import ArraySource, Matrix
 
 
@@ -66,7 +67,80 @@ def test_clean_labels_get_few_flags_however_confident_the_model(temperature):
 @pytest.mark.parametrize("k", [2, 10])
 def test_a_model_that_guesses_accuses_no_label(k):
     true, logits = calibrated(k=k)
-    assert not len(find_suspects(true[::-1], logits, "logits").rows)
+    found = find_suspects(true[::-1], logits, "logits")
+    assert not len(found.rows) and found.unclear == tuple(range(k))
+
+
+def largest_share(found, given):
+    return (np.bincount(found.given, minlength=given.max() + 1) / np.bincount(given)).max()
+
+
+def rare_class(n, share, lead, overlooked=0.0):
+    """Two classes and a calibrated model, to which `overlooked` of the rare class look like the other."""
+    rng = np.random.default_rng(0)
+    true = (rng.random(n) < share).astype(int)
+    looks_rare = true * (rng.random(n) >= overlooked)
+    logit = lead * (rng.standard_normal(n) + lead * (looks_rare - 0.5)) + np.log(share)
+    return true, np.column_stack([np.zeros(n), logit])
+
+
+@pytest.mark.parametrize(("n", "k", "lead"), [(10_000, 10, 1), (3000, 4, 0.7), (6000, 50, 1.5)])
+@pytest.mark.parametrize("temperature", [0.3, 1, 3])
+def test_a_weak_model_gets_a_short_list(n, k, lead, temperature):
+    true, logits = calibrated(n, k, lead)
+    found = find_suspects(true, logits / temperature, "logits")
+    assert 0 < largest_share(found, true) < 0.05
+    assert len(found.unclear) > k / 2
+    assert np.median(found.score) < 0.5 and (np.diff(found.score) <= 0).all()
+
+
+def test_a_weak_model_with_no_degrees_of_confidence_gets_a_short_list():
+    true, logits = calibrated(lead=1.5)
+    found = find_suspects(true, np.eye(10)[logits.argmax(axis=1)])
+    assert largest_share(found, true) < 0.05 and len(found.unclear) == 10
+
+
+def test_a_model_that_barely_beats_guessing_does_not_accuse_most_labels():
+    true, logits = calibrated(n=1000, k=20, lead=0.6)
+    found = find_suspects(true, logits, "logits")
+    assert len(found.rows) < 0.05 * len(true) and len(found.unclear) > 10
+
+
+def test_a_short_list_holds_the_strongest_suspects():
+    true, logits = calibrated(lead=1.5)
+    given = flipped(true, 10, 0.2)
+    found = find_suspects(given, logits, "logits")
+    assert found.unclear and (given != true)[found.rows].mean() > 0.7
+
+
+@pytest.mark.parametrize(("n", "share", "lead"), [(20_000, 0.02, 2.5), (5000, 0.06, 5)])
+def test_rare_rows_that_the_model_overlooks_are_not_blamed_on_the_labels(n, share, lead):
+    true, logits = rare_class(n, share, lead, overlooked=0.3)
+    found = find_suspects(true, logits, "logits")
+    assert 0 < largest_share(found, true) < 0.05 and found.unclear == (1,)
+
+
+@pytest.mark.parametrize(("lead", "rate"), [(5, 0.05), (2, 0.2)])
+def test_plain_noise_is_found_in_a_rare_class(lead, rate):
+    true, logits = rare_class(10_000, 0.02, lead)
+    given = flipped(true, 2, rate)
+    found = find_suspects(given, logits, "logits")
+    assert f1(found, given != true) > 0.9 and not found.unclear
+
+
+def test_one_noisy_class_is_listed_in_full():
+    true, logits = calibrated(lead=4)
+    given = np.where((true == 2) & (np.arange(len(true)) % 4 == 0), 5, true)
+    found = find_suspects(given, logits, "logits")
+    assert f1(found, given != true) > 0.9 and not found.unclear
+
+
+def test_the_page_names_the_unclear_classes():
+    true, logits = rare_class(3000, 0.05, lead=4, overlooked=0.3)
+    results = evaluate(logits=logits, target=true, classes=["honest", "fraud"]).results
+    assert "In 1 class (fraud), wrong labels cannot be told apart" in " ".join(render_page(results).split())
+    clear = replace(results, suspects=replace(results.suspects, unclear=()))
+    assert "suspects-unclear" not in render_page(clear)
 
 
 def test_a_class_that_the_model_cannot_predict_is_not_blamed_on_the_labels():
@@ -74,7 +148,7 @@ def test_a_class_that_the_model_cannot_predict_is_not_blamed_on_the_labels():
     logits[:, 3] = -50
     given = np.where(true == 3, 3, flipped(true, 10, 0.05))
     found = find_suspects(given, logits, "logits")
-    assert 3 not in found.given
+    assert 3 not in found.given and 3 in found.unclear
     assert f1(found, (given != true) & (given != 3)) > 0.8
 
 
@@ -131,8 +205,8 @@ class Pickling(ThreadPoolExecutor):
 
 
 def test_blocks_change_nothing_and_are_read_once(monkeypatch):
-    monkeypatch.setattr(suspects, "SAMPLE", 1500)
-    monkeypatch.setattr(suspects, "STEP", 100)
+    monkeypatch.setattr(find, "SAMPLE", 1500)
+    monkeypatch.setattr(find, "CHUNK_ROWS", 100)
     true, logits = calibrated(k=600, lead=5)
     given = flipped(true, 600, 0.1)
     whole = find_suspects(given, logits, "logits")
@@ -148,9 +222,9 @@ def test_blocks_change_nothing_and_are_read_once(monkeypatch):
 
 def test_candidates_and_the_other_classes_weigh_as_the_whole_row():
     true, logits = calibrated(n=50, k=40, lead=2)
-    found = candidates(true, Matrix.of(logits), "logits", np.ones(50, bool))
+    found = read_candidates(true, Matrix.of(logits), "logits", np.ones(50, bool))
     for power in POWERS:
-        logit, count = found.others_at(power)
+        logit, count = found.other_classes(power)
         total = logsumexp(np.vstack([power * found.logits, power * logit + count]), axis=0)
         exact = logsumexp(power * (logits - logits.max(axis=1, keepdims=True)), axis=1)
         np.testing.assert_allclose(total, exact, atol=0.02)

@@ -1,154 +1,187 @@
 """A model of wrong labels, fitted by expectation-maximisation.
 
-The true class follows the classifier's scores after a temperature and a bias a class. The given label is
-the true class, or a flip of it; flips have a rate for each class, and a favourite destination if the data
-show one. Disagreements that fade as confidence grows are the classifier's; those that persist are flips.
+The true class follows the classifier's scores, after a temperature and a bias for each class. The given label
+is the true class or a flip of it. Flips have a rate for each class, and favourite destinations if the data
+show any. Disagreements that fade as confidence grows are the classifier's mistakes; those that stay are flips.
+
+Arrays are (slots, rows), as in `Candidates`, with one more slot at the end for all the other classes.
 """
 
 import math
 
 import numpy as np
 
-from evalkit.analysis.ranks import ranks
-from evalkit.analysis.suspects.candidates import Candidates
+from evalkit.analysis.suspects.candidates import Candidates, rank_by_confidence
 
-ROUNDS = 8
-ANCHORS = 0.05  # of each class's predictions, the most confident, are taken to be right (Liu and Tao 2016)
-LEAST_RATE = 0.003  # no real data set is spotless
-CLASS_PRIOR = 10  # flips that a class must show before its own rate counts as much as the overall one
-BIAS_PRIOR = 4  # the precision of the biases' prior
-SPREADS = (0.03, 0.1, 0.3, 1, 3, 10, 100)  # imaginary flips a destination; the last means "evenly"
-HIDDEN = 0.04  # the most that is allowed for flips among ambiguous examples, which the fit cannot see
-SKILL = 0.1  # of the way from guessing to full agreement, that confident rows must reach
-HUMAN = 0.15  # flips look like people's when this share more than by chance go to the runner-up
+ITERATIONS = 8
+ANCHOR_SHARE = 0.05  # this much of each class's predictions, the most confident, is taken to be right
+MIN_RATE = 0.003  # no real data set is free of wrong labels
+RATE_PRIOR = 10  # flips that a class must show before its own rate counts as much as the overall one
+BIAS_PRIOR = 4  # the precision of the normal prior on the biases
+SMOOTHINGS = (100, 10, 3, 1, 0.3, 0.1, 0.03)  # pseudo-counts for each destination; 100 means no favourites
+MIN_SKILL = 0.1  # confident rows must get this far from guessing towards full agreement
+MAX_AMBIGUOUS_RATE = 0.04  # the most that is allowed for flips on ambiguous examples
+HUMAN_EXCESS = 0.15  # flips look like people's when this share more than chance go to the runner-up
 
 
-class Noise:
-    """Fitted on `sample`; `chance` then scores any rows."""
+class NoiseModel:
+    """Fitted to `sample` on construction. `probability_wrong` then scores any rows."""
 
-    def __init__(self, sample: Candidates, k: int) -> None:
-        self.sample, self.k = sample, k
-        self.pairs, inverse = np.unique(self._keys(sample), return_inverse=True)
-        self.pair = inverse.reshape(len(sample.classes) - 1, -1)
+    def __init__(self, sample: Candidates, n_classes: int) -> None:
+        self.sample = sample
+        self.n_classes = n_classes
+        self.ranking = rank_by_confidence(sample)
         self.classes = sample.classes.astype(np.intp)
-        self.sharpness, self.bias, self.rate, self.spread = 2.0, np.zeros(k, np.float32), 0.1, float(k)
-        place = _places(sample, k)
-        # Confident rows tell flips from the classifier's mistakes, so they count most towards the rates.
-        weight = (1 - place) ** 4
-        self.weight = (weight * weight.sum() / (weight @ weight)).astype(np.float32)
-        agreement = np.average(sample.top == sample.classes[0], weights=weight)
-        # A classifier that guesses would otherwise be read as a perfect one facing random labels.
-        self.informed = bool(agreement > 1 / k + SKILL * (1 - 1 / k))
-        self._fit(place < ANCHORS)
-        self.hidden = 0.0
-        if k > 2:
-            self.hidden = self._hidden(sample.take(np.flatnonzero(sample.top != sample.classes[0])))
+        # Only the (true, given) pairs that occur are counted: a full table would grow with classes squared.
+        self.pair_keys, pair_index = np.unique(self._pair_keys(sample), return_inverse=True)
+        self.pair_index = pair_index.reshape(len(sample.classes) - 1, -1)
 
-    def chance(self, rows: Candidates) -> np.ndarray:
-        """The probability that each given label is not the true class, where the classifier disagrees."""
-        keys = self._keys(rows)
-        pair = np.searchsorted(self.pairs, keys).clip(max=len(self.pairs) - 1)
-        counts = np.where(self.pairs[pair] == keys, self.counts[pair], 0)
-        place = np.searchsorted(self.sample.rows, rows.rows).clip(max=len(self.sample.rows) - 1)
-        own = self.own[:, place] * (self.sample.rows[place] == rows.rows)
-        likelihood = self._likelihood(rows.classes, counts, own)
-        likelihood[1] += self.hidden
-        joint = self._belief(*self._logits(rows)).astype(float) * likelihood
+        # Confident rows tell flips from the classifier's mistakes, so they count most towards the rates.
+        # The weights are scaled to add up to their effective sample size.
+        weights = (1 - self.ranking.quantile) ** 4
+        self.weights = (weights * weights.sum() / (weights @ weights)).astype(np.float32)
+        # A classifier that guesses would otherwise be read as a perfect one facing random labels.
+        agreement = np.average(~sample.disagrees, weights=weights)
+        guessing = 1 / n_classes
+        self.beats_guessing = bool(agreement > guessing + MIN_SKILL * (1 - guessing))
+
+        self.inverse_temperature = 2.0
+        self.bias = np.zeros(n_classes, np.float32)
+        self.rate = 0.1  # the share of all labels that are flipped
+        self.smoothing = float(n_classes)
+        self.ambiguous_rate = 0.0
+        self._fit()
+        if n_classes > 2:
+            self.ambiguous_rate = self._estimate_ambiguous_rate()
+
+    def probability_wrong(self, candidates: Candidates) -> np.ndarray:
+        """The probability that each given label is not the true class, for rows where the model disagrees."""
+        pair, pair_seen = _look_up(self.pair_keys, self._pair_keys(candidates))
+        row, row_sampled = _look_up(self.sample.rows, candidates.rows)
+        likelihood = self._likelihood(
+            candidates.classes, self.pair_flips[pair] * pair_seen, self.row_flips[:, row] * row_sampled
+        )
+        likelihood[1] += self.ambiguous_rate
+        joint = self._prior(*self._logits_and_offsets(candidates)).astype(float) * likelihood
         return joint[1:].sum(axis=0) / joint.sum(axis=0)
 
-    def _fit(self, anchored: np.ndarray) -> None:
-        likelihood = np.full((len(self.classes) + 1, 1), self.rate / (self.k - 1), np.float32)
+    def _fit(self) -> None:
+        is_anchor = self.ranking.quantile < ANCHOR_SHARE
+        likelihood = np.full((len(self.classes) + 1, 1), self.rate / (self.n_classes - 1), np.float32)
         likelihood[0] = 1 - self.rate
-        for step in range(ROUNDS):
-            logits, offsets = self._logits(self.sample)
-            # Without anchors, a classifier that has learnt the flips would explain them all by itself.
-            offsets -= np.float32(30) * (anchored & (logits < 0))
-            belief = self._belief(logits, offsets)
-            posterior = belief * likelihood
+        for iteration in range(ITERATIONS):
+            logits, offsets = self._logits_and_offsets(self.sample)
+            # On anchor points (Liu and Tao 2016), rule out all but the predicted class. Without them,
+            # a classifier that has learnt the flips would explain them all by itself.
+            offsets -= np.float32(30) * (is_anchor & (logits < 0))
+            prior = self._prior(logits, offsets)
+            posterior = prior * likelihood
             posterior /= posterior.sum(axis=0)
-            self._calibrate(logits, belief, posterior)
-            self._count(posterior * self.weight)
-            counts = self.counts[self.pair]
-            if step % 4 == 0:
-                self.spread = self._best_spread(counts)
-            likelihood = self._likelihood(self.classes, counts, self.own)
 
-    def _hidden(self, disputed: Candidates) -> float:
-        """What to add to the chance of a flip from the predicted class to any one label.
+            self._update_temperature(logits, prior, posterior)
+            self._update_bias(prior, posterior)
+            self._update_rates(posterior * self.weights)
+            pair_flips = self.pair_flips[self.pair_index]
+            if iteration % 4 == 0:  # it is slow, and settles early
+                self.smoothing = self._best_smoothing(pair_flips)
+            likelihood = self._likelihood(self.classes, pair_flips, self.row_flips)
+
+    def _pair_keys(self, candidates: Candidates) -> np.ndarray:
+        """One integer for each (rival, given) pair of classes."""
+        return candidates.classes[1:].astype(np.int64) * self.n_classes + candidates.given
+
+    def _logits_and_offsets(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
+        """Each slot's logit, and what is added to it after the temperature."""
+        other_logit, other_log_count = candidates.other_classes(self.inverse_temperature)
+        logits = np.vstack([candidates.logits, other_logit])
+        offsets = np.vstack([self.bias.take(candidates.classes), other_log_count])
+        return logits, offsets
+
+    def _prior(self, logits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """The probability that each slot is the true class, from the scores alone."""
+        odds = np.exp(np.maximum(np.float32(self.inverse_temperature) * logits + offsets, -50))
+        return odds / odds.sum(axis=0)
+
+    def _likelihood(self, classes: np.ndarray, pair_flips: np.ndarray, row_flips: np.ndarray) -> np.ndarray:
+        """The probability of the given label, if each slot were the true class."""
+        given, rivals = classes[0], classes[1:]
+        shares = self._destination_shares(self.class_flips[rivals], pair_flips, row_flips, self.smoothing)
+        from_others = np.full(len(given), self.rate / (self.n_classes - 1), np.float32)
+        return np.vstack([1 - self.class_rates[given], self.class_rates[rivals] * shares, from_others])
+
+    def _destination_shares(
+        self, class_flips: np.ndarray, pair_flips: np.ndarray, row_flips: np.ndarray, smoothing: float
+    ) -> np.ndarray:
+        """The share of a class's flips that goes to the given label, leaving out the row's own flip."""
+        to_label = np.maximum(pair_flips - row_flips, 0) + smoothing / (self.n_classes - 1)
+        return to_label / (class_flips - row_flips + smoothing)
+
+    def _update_temperature(self, logits: np.ndarray, prior: np.ndarray, posterior: np.ndarray) -> None:
+        """A bounded Newton step in the log of the inverse temperature, which has a normal prior around 0."""
+        prior_mean, prior_variance = _summed_moments(logits, prior)
+        posterior_mean, posterior_variance = _summed_moments(logits, posterior)
+        scale = self.inverse_temperature
+        slope = (posterior_mean - prior_mean) * scale - 2 * math.log(scale)
+        curvature = max(prior_variance - posterior_variance, prior_variance / 5) * scale**2 + 2
+        self.inverse_temperature *= math.exp(min(max(slope / curvature, -0.4), 0.4))
+
+    def _update_bias(self, prior: np.ndarray, posterior: np.ndarray) -> None:
+        """A damped Newton step for each class."""
+        slope = self._sum_by_class(posterior - prior) - BIAS_PRIOR * self.bias
+        curvature = self._sum_by_class(prior * (1 - prior)) + BIAS_PRIOR
+        self.bias += 0.7 * slope / curvature
+        self.bias -= self.bias.mean()
+
+    def _sum_by_class(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.classes.ravel(), values[:-1].ravel(), self.n_classes)
+
+    def _update_rates(self, posterior: np.ndarray) -> None:
+        """Count the expected flips in each row, between each pair of classes, and out of each class."""
+        self.row_flips = posterior[1:-1]
+        self.pair_flips = np.bincount(self.pair_index.ravel(), self.row_flips.ravel()).astype(np.float32)
+        true_classes = self.pair_keys // self.n_classes
+        self.class_flips = np.bincount(true_classes, self.pair_flips, self.n_classes).astype(np.float32)
+
+        self.rate = max(float(posterior[1:].sum() + 1) / float(self.weights.sum() + 10), MIN_RATE)
+        class_sizes = self.class_flips + np.bincount(self.classes[0], posterior[0], self.n_classes)
+        class_rates = (self.class_flips + RATE_PRIOR) / (class_sizes + RATE_PRIOR / self.rate)
+        self.class_rates = class_rates.clip(MIN_RATE).astype(np.float32)
+
+    def _best_smoothing(self, pair_flips: np.ndarray) -> float:
+        """The smoothing of destinations that best predicts each flip from the others."""
+        possible = self.row_flips > 1e-3
+        class_flips = self.class_flips[self.classes[1:][possible]]
+        pair_flips, row_flips = pair_flips[possible], self.row_flips[possible]
+
+        def log_likelihood(smoothing: float) -> float:
+            return row_flips @ np.log(self._destination_shares(class_flips, pair_flips, row_flips, smoothing))
+
+        return max((smoothing * self.n_classes for smoothing in SMOOTHINGS), key=log_likelihood)
+
+    def _estimate_ambiguous_rate(self) -> float:
+        """What to add to the probability of a flip from the predicted class to any one label.
 
         People err where the classifier hesitates too, and the fit takes that for the classifier's own error.
         The sign of it is that the flips that were found favour the runner-up. The allowance is shared among
         the classes and the disagreements, so that a weak classifier does not multiply it.
         """
-        chance, by_luck = self.chance(disputed), 1 / (self.k - 1)
-        second = disputed.logits[0] > disputed.logits[2]
-        favour = float(chance @ (second - by_luck) / (chance.sum() + 1)) / (1 - by_luck)
-        allowance = min(3 * self.rate, HIDDEN) * min(max(favour / HUMAN, 0), 1)
-        return allowance / max(self.k * len(chance) / len(self.sample.rows), 1)
-
-    def _keys(self, rows: Candidates) -> np.ndarray:
-        return rows.classes[1:].astype(np.int64) * self.k + rows.classes[0]
-
-    def _logits(self, rows: Candidates) -> tuple[np.ndarray, np.ndarray]:
-        """Logits with a last slot for all other classes, and what is added to them after the temperature."""
-        logit, count = rows.others_at(self.sharpness)
-        return np.vstack([rows.logits, logit]), np.vstack([self.bias.take(rows.classes), count])
-
-    def _belief(self, logits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """P(true class), from the scores alone."""
-        odds = np.exp(np.maximum(np.float32(self.sharpness) * logits + offsets, -50))
-        return odds / odds.sum(axis=0)
-
-    def _calibrate(self, logits: np.ndarray, belief: np.ndarray, posterior: np.ndarray) -> None:
-        """A damped Newton step for the log of the sharpness, and one for the biases."""
-        (mean, variance), (mean_after, variance_after) = _moments(logits, belief), _moments(logits, posterior)
-        slope = (mean_after - mean) * self.sharpness - 2 * math.log(self.sharpness)
-        curvature = max(variance - variance_after, variance / 5) * self.sharpness**2 + 2
-        self.sharpness *= math.exp(min(max(slope / curvature, -0.4), 0.4))
-        slopes = self._by_class(posterior - belief) - BIAS_PRIOR * self.bias
-        self.bias += 0.7 * slopes / (self._by_class(belief * (1 - belief)) + BIAS_PRIOR)
-        self.bias -= self.bias.mean()
-
-    def _count(self, posterior: np.ndarray) -> None:
-        """Expected flips: in all, out of each class, and from each class to each other."""
-        self.own = posterior[1:-1]
-        self.counts = np.bincount(self.pair.ravel(), self.own.ravel()).astype(np.float32)
-        self.flips = np.bincount(self.pairs // self.k, self.counts, self.k).astype(np.float32)
-        sizes = self.flips + np.bincount(self.classes[0], posterior[0], self.k)
-        self.rate = max(float(posterior[1:].sum() + 1) / float(self.weight.sum() + 10), LEAST_RATE)
-        rates = (self.flips + CLASS_PRIOR) / (sizes + CLASS_PRIOR / self.rate)
-        self.rates = rates.clip(LEAST_RATE).astype(np.float32)
-
-    def _by_class(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.classes.ravel(), values[:-1].ravel(), self.k)
-
-    def _shares(self, flips: np.ndarray, counts: np.ndarray, own: np.ndarray, spread: float) -> np.ndarray:
-        """Of a class's flips, the share that goes to the given label. No row is evidence for itself."""
-        return (np.maximum(counts - own, 0) + spread / (self.k - 1)) / (flips - own + spread)
-
-    def _best_spread(self, counts: np.ndarray) -> float:
-        """The smoothing of destinations that best predicts each flip from the others."""
-        likely = self.own > 1e-3
-        flips, counts, own = self.flips[self.classes[1:][likely]], counts[likely], self.own[likely]
-        spreads = [spread * self.k for spread in reversed(SPREADS)]
-        return max(spreads, key=lambda spread: own @ np.log(self._shares(flips, counts, own, spread)))
-
-    def _likelihood(self, classes: np.ndarray, counts: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """P(given label), were each slot the true class."""
-        rivals = self.rates[classes[1:]] * self._shares(self.flips[classes[1:]], counts, own, self.spread)
-        others = np.full(classes.shape[1], self.rate / (self.k - 1), np.float32)
-        return np.vstack([1 - self.rates[classes[0]], rivals, others])
+        disputed = self.sample.take(np.flatnonzero(self.sample.disagrees))
+        wrong = self.probability_wrong(disputed)
+        is_runner_up = disputed.logits[0] > disputed.logits[2]
+        by_chance = 1 / (self.n_classes - 1)
+        excess = float(wrong @ (is_runner_up - by_chance) / (wrong.sum() + 1)) / (1 - by_chance)
+        human_likeness = min(max(excess / HUMAN_EXCESS, 0), 1)
+        allowance = min(3 * self.rate, MAX_AMBIGUOUS_RATE) * human_likeness
+        return allowance / max(self.n_classes * len(wrong) / len(self.sample.rows), 1)
 
 
-def _places(rows: Candidates, k: int) -> np.ndarray:
-    """Each row's place among those with its prediction: near 0 for the widest lead over the runner-up."""
-    runner_up = np.sort(rows.logits[:3], axis=0)[-2]
-    sizes = np.bincount(rows.top, minlength=k)
-    overall = ranks(rows.top * 1000.0 + runner_up) * len(runner_up)
-    return (overall - (sizes.cumsum() - sizes)[rows.top]) / sizes[rows.top]
+def _look_up(ordered: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A valid position in `ordered` for each value, and whether the value is really there."""
+    positions = np.searchsorted(ordered, values).clip(max=len(ordered) - 1)
+    return positions, ordered[positions] == values
 
 
-def _moments(logits: np.ndarray, probabilities: np.ndarray) -> tuple[float, float]:
+def _summed_moments(logits: np.ndarray, probabilities: np.ndarray) -> tuple[float, float]:
     """The mean and variance of each row's logit, summed over the rows."""
     weighted = probabilities * logits
     means = weighted.sum(axis=0)
