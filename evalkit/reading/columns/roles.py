@@ -81,7 +81,8 @@ class RoleResolver:
         roles = self.roles
         self._follow_flags()
         if not self.is_strict:
-            self._find_ranking()
+            with self._unless_spare():
+                self._find_ranking()
         paired = [] if roles.target else self._paired()
         self._find_target([name for name in paired if not headers.says(name, "PRED")])
         if roles.predicted is not None:
@@ -215,7 +216,9 @@ class RoleResolver:
         if not roles.target:
             found = paired or self._free("target") or self._domain_target()
             if not found:
-                advice = self._pair_advice(self._unused()) or "--target, and the predictions with --predicted"
+                advice = (
+                    self._agreeing_truths(self._unused()) or "--target, and the predictions with --predicted"
+                )
                 raise InputError(
                     t"no column looks like the true labels. Name it with {advice}; or give a file of true "
                     t"labels with --truth. {self.table.listed()}"
@@ -223,7 +226,7 @@ class RoleResolver:
             choice = rivals.choose_labels(self.table, found, roles.legend)
             if choice.rivals:
                 names = [choice.chosen, *choice.rivals]
-                advice = self._pair_advice(names) or self._target_advice(names)
+                advice = self._agreeing_truths(names) or self._target_advice(names)
                 raise rivals.ambiguity_error(names, "the true labels", advice)
             roles.target = choice.chosen
             self._use(*choice.twins)
@@ -236,16 +239,23 @@ class RoleResolver:
     def _likely_predictions(self) -> list[str]:
         return self._free("predicted") if self.roles.predicted is None else [self.roles.predicted]
 
-    def _pair_advice(self, truths: list[str]) -> list[Advice]:
-        """Each of `truths` that some column seems to predict, with that column."""
+    def _agreeing_truths(self, truths: list[str]) -> list[Advice]:
+        """Each of `truths` that the scores or some column seem to predict, with that column."""
         predictions = self._likely_predictions()
+        if not self.has_outputs:
+            return []
+        if not predictions and (scores := self._likely_class_scores()):
+            return suggestions.truth_advice(self.table, truths, scores)
+        return suggestions.column_advice(self.table, self.options, truths, predictions or self._unused())
+
+    def _likely_class_scores(self) -> list[str]:
+        """Columns that would hold a score for every class, going by their headers and shapes alone."""
+        if self.roles.scores is not None:
+            return list(self.roles.scores.columns)
         scores = self._free("scores")
-        has_class_scores = len(scores) > 1 or any(self.table.axes(name) > 1 for name in scores)
-        if not predictions and not (has_class_scores or self.roles.has_scores):
-            predictions = self._unused()
-        return suggestions.column_advice(
-            self.table, self.options, truths, predictions if self.has_outputs else []
-        )
+        lists = [name for name in scores if self.table.axes(name) > 1]
+        per_class = [name for name in scores if headers.per_class(name)]
+        return lists[:1] or (per_class if len(per_class) > 1 else [])
 
     def _target_advice(self, truths: list[str]) -> list[Advice] | str:
         """Each of `truths` that is not a copy of the predictions."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from evalkit.errors import Advice, InputError
 from evalkit.reading import headers
-from evalkit.reading.columns import labels
+from evalkit.reading.columns import labels, scanning
 from evalkit.reading.columns.labels import Labels
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables.table import Table
@@ -19,6 +19,7 @@ _ROWS = 2000  # in which two columns are compared
 _COLUMNS = 30  # from each end of a wide table
 _OFFERS = 4
 _AGREEMENT = 0.2  # beyond chance, from which a column is worth offering
+_CORRELATION = 0.5  # the same, for measurements
 _WIDEST = 1000  # classes whose order is looked for
 
 
@@ -31,20 +32,42 @@ def column_advice(
     """
     truths = [name for name in _comparable(table, truths) if not headers.says(name, "PRED")]
     predictions = [name for name in _comparable(table, predictions) if not headers.is_only_truth(name)]
-    sampled = cache(partial(_sampled_labels, table))
+    sampled = cache(partial(_labels_at, table, rows=arrow.spread_rows(len(table), _ROWS)))
     advice = []
     for truth, predicted in product(truths, predictions):
         if table.holds_fractions(truth) or table.holds_fractions(predicted):
-            agreement = _correlation(table, truth, predicted) ** 3
+            agrees = _correlation(table, truth, predicted) > _CORRELATION
         else:
-            agreement = _label_agreement(sampled(truth), sampled(predicted))
-        if agreement > _AGREEMENT and not is_copy(table, truth, predicted):
+            agrees = _label_agreement(sampled(truth), sampled(predicted)) > _AGREEMENT
+        if agrees and not is_copy(table, truth, predicted):
             # With a file of truth, --target would name a column of that file.
             named = {"target": truth} if options.truth is None else {}
             advice.append(Advice(**named, **prediction_options(table, truth, predicted)))
         if len(advice) == _OFFERS:
             break
     return advice
+
+
+def truth_advice(table: Table, truths: Sequence[str], scores: Sequence[str]) -> list[Advice]:
+    """Those of `truths` that the highest of the `scores` predicts, but for any that only repeats it."""
+    try:
+        matrix = table.matrix(scores)
+        rows, top = scanning.sample_top_columns(matrix, np.zeros(len(table), np.int32))
+    except InputError:  # scores that cannot be read show nothing
+        return []
+    numbers = [str(place) for place in range(matrix.width)]
+    named = [labels.spelling(found[1]) for found in map(headers.per_class, scores) if found]
+    kept = arrow.spread_rows(len(rows), _ROWS)
+    advice = []
+    for name in _comparable(table, truths):
+        truth = _labels_at(table, name, rows[kept])
+        if truth is None:
+            continue
+        is_named = len(named) == matrix.width and not set(named).isdisjoint(truth.names)
+        true, said = _shared_codes(truth, Labels("", named if is_named else numbers, top[kept]))
+        if kappa(true, said) > _AGREEMENT and not np.array_equal(true, said):
+            advice.append(Advice(target=name))
+    return advice[:_OFFERS]
 
 
 def prediction_options(table: Table, truth: str, predicted: str) -> dict[str, object]:
@@ -106,9 +129,9 @@ def _holds_values(table: Table, name: str) -> bool:
     return table.holds_numbers(name) and not pa.types.is_nested(table.column(name).type)
 
 
-def _sampled_labels(table: Table, name: str) -> Labels | None:
+def _labels_at(table: Table, name: str, rows: np.ndarray) -> Labels | None:
     try:
-        return labels.labels_of(name, arrow.sample(table.column(name), _ROWS))
+        return labels.labels_of(name, arrow.take(table.column(name), rows))
     except InputError:  # such as long text
         return None
 
@@ -133,7 +156,7 @@ def _shared_codes(truth: Labels, predicted: Labels) -> tuple[np.ndarray, np.ndar
 
 def _correlation(table: Table, truth: str, predicted: str) -> float:
     """Of measurements, and 0 if the predictions are on another scale than the truth."""
-    if not (table.holds_numbers(truth) and table.holds_numbers(predicted)):
+    if not (table.holds_numbers(truth) and table.holds_numbers(predicted)) or table.holds_flags(predicted):
         return 0.0
     try:
         pair = np.stack([table.numbers(truth), table.numbers(predicted)]).astype(np.float64)

@@ -87,7 +87,7 @@ QUESTIONS = [
         "label,gold,p_a,p_b / a,a,.9,.1 / b,a,.2,.8 / b,b,.6,.4 / a,b,.7,.3",
         {},
         "could each be the true labels",
-        {"--target label": "0.75 with scores", "--target gold": "0.25 with scores"},
+        {"--target label": "0.75 with scores"},
     ),
     (
         "label,pred_a,pred_b,pred_c / x,x,x,y / y,y,x, / y,y,y,y / x,x,x,x",
@@ -136,6 +136,24 @@ QUESTIONS = [
     ),
     ("label,pred,sample_weight / a,a,1 / b,a,3", {}, "unweighted", {"--drop sample_weight": "0.5"}),
     ("label,pred / a,a / b, / b,b / a,a", {}, "blank", {"--free-text": "0.75"}),
+    (
+        "best,species,p_a,p_b / a,a,.9,.1 / b,b,.2,.8 / a,b,.6,.4 / a,a,.7,.3",
+        {},
+        "no column looks like the true labels",
+        {"--target species": "0.75 with scores"},
+    ),
+    (
+        'label,gold,probs / 0,0,"[.9,.1]" / 1,1,"[.2,.8]" / 0,1,"[.6,.4]" / 0,0,"[.7,.3]"',
+        {},
+        "could each be the true labels",
+        {"--target gold": "0.75 with scores"},
+    ),
+    (
+        "died,risk / 0,.1 / 1,.9 / 1,.4 / 0,.2",
+        {},
+        "no column looks like the true labels",
+        {"--target died --predicted risk": "0.75 with scores"},
+    ),
     # Which scores?
     (
         "label,prob_lr,prob_rf / 0,.1,.7 / 1,.6,.9",
