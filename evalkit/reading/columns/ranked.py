@@ -42,7 +42,7 @@ def find_ranking(table: Table, free: list[str]) -> Ranking | None:
 
 def add_score_columns(table: Table, ranking: Ranking) -> dict[str, str]:
     """Add a column of scores for each class of a complete ranking. Gives each new column's class."""
-    by_class = np.take_along_axis(ranking.scores, np.argsort(ranking.codes, axis=1), axis=1)
+    by_class: np.ndarray = np.take_along_axis(ranking.scores, np.argsort(ranking.codes, axis=1), axis=1)
     added = {f"{ranking.columns[1]}.{name}": name for name in ranking.names}
     for column, values in zip(added, by_class.T, strict=True):
         table.columns[column] = arrow.chunked(arrow.from_numpy(values))

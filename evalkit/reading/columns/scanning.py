@@ -36,7 +36,7 @@ def sample_top_columns(scores: Matrix, target: np.ndarray) -> tuple[np.ndarray, 
     """
     sizes = [len(source) for source in scores.sources]
     block_of_row = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    is_read = np.zeros(len(sizes), bool)
+    is_read: np.ndarray = np.zeros(len(sizes), bool)
     is_read[arrow.spread_rows(len(sizes), _BLOCKS)] = True
     is_labelled = target >= 0
     is_missed = is_labelled & ~np.isin(target, target[is_read[block_of_row]])

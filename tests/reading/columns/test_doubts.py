@@ -41,7 +41,7 @@ DOUBTFUL = [
     (
         {"model": ["a"] * 200 + ["b"] * 200, "label": [*TRUE, *TRUE], "pred": [*TOP, *TRUE]},
         "each value of model",
-        {"drop": "model"},
+        {"repeats": "pool"},
     ),
     (
         {"Prediction": [0, 1, 0, 1], "Reference": [0, 0, 1, 1], "Freq": [9, 1, 2, 8]},
