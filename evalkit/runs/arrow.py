@@ -144,9 +144,8 @@ def sample(column: Column, count: int) -> pa.ChunkedArray:
     starts = np.cumsum([0, *map(len, column.chunks)])
     rows_by_chunk = np.split(rows, np.searchsorted(rows, starts[1:]))
     pieces = zip(column.chunks, starts, rows_by_chunk, strict=False)
-    return pa.chunked_array(
-        [take(chunk, own - start) for chunk, start, own in pieces if len(own)], column.type
-    )
+    taken = [take(chunk, own - start) for chunk, start, own in pieces if len(own)]
+    return chunked(pa.concat_arrays(taken)) if taken else column
 
 
 def blank(column: Column, where: np.ndarray) -> Column:

@@ -17,6 +17,8 @@ _DENSE_VALUES = 1 << 26  # the most that sparse vectors are expanded to at once
 
 def plain(column: Column) -> pa.ChunkedArray:
     """The same values without categories, views, decimals or dates, which few kernels take."""
+    if arrow.is_number(column.type):  # of which a table may have many thousands
+        return arrow.chunked(column)
     column = arrow.without_views(column)
     kind = column.type
     if isinstance(kind, pa.BaseExtensionType):

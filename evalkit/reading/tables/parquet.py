@@ -117,10 +117,6 @@ class StoredColumn:
         return self._first.types[self.name]
 
     def sample(self) -> pa.ChunkedArray:
-        return self._sample
-
-    @cached_property
-    def _sample(self) -> pa.ChunkedArray:
         if not len(self._first) or pa.types.is_struct(self.type) or arrow.is_binary(self.type):
             return pa.chunked_array([], self.type)
         if pa.types.is_floating(self.type) or arrow.is_list(self.type):

@@ -50,7 +50,9 @@ class Table:
         self.may_open_with_header = False  # its first row is 0, which is also pandas' name for a column
         self.covered: dict[str, np.ndarray] = {}  # for a column that some parts lack: which have it
 
-        self._sampled: dict[str, tuple[object, np.ndarray | None]] = {}  # with the column that was sampled
+        # Each with the column that it came from, since columns get replaced.
+        self._samples: dict[str, tuple[object, pa.ChunkedArray]] = {}
+        self._sampled: dict[str, tuple[object, np.ndarray | None]] = {}
 
     def __len__(self) -> int:
         return self.length
@@ -132,7 +134,10 @@ class Table:
         column = self.columns[name]
         if isinstance(column, np.ndarray):
             return pa.chunked_array([], pa.null())
-        return arrow.sample(column, SAMPLE) if isinstance(column, pa.ChunkedArray) else column.sample()
+        if name not in self._samples or self._samples[name][0] is not column:
+            is_loaded = isinstance(column, pa.ChunkedArray)
+            self._samples[name] = column, arrow.sample(column, SAMPLE) if is_loaded else column.sample()
+        return self._samples[name][1]
 
     def sample_numbers(self, name: str) -> np.ndarray | None:
         """The sampled values, other than missing ones, if they are mostly numbers."""
