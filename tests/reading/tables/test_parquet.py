@@ -163,7 +163,8 @@ def test_sampler_padding_counts_once(tmp_path, monkeypatch):
     log_ranks(tmp_path, monkeypatch, [([1, 0, 0], [0, 0, 0], [0, 2, 4]), ([0, 0, 1], [0, 0, 0], [1, 3, 0])])
     run = read(tmp_path)
     assert pairs(run) == "0>1 0>0 0>0 0>0 0>0"
-    assert "Left out 1 row that the sampler repeated" in run.notes[-1]
+    (repeated,) = run.ledger.set_aside
+    assert repeated.count == 1 and "the sampler repeated" in repeated.reason
 
 
 def test_ranks_that_each_count_from_zero_are_not_padding(tmp_path, monkeypatch):
