@@ -228,7 +228,7 @@ def _add_score(outputs: Outputs, name: str, values: np.ndarray, roles: Roles, op
     """One score a row becomes two columns, or the confidence, or turns out to be metadata."""
     role = _score_role(outputs, name, values, roles, options)
     if role == "score":
-        outputs.positive = _scored_class(name, outputs, options)
+        outputs.positive = _scored_class(name, values, outputs, options)
         found = binary.two_columns(name, values, outputs.positive, options)
         outputs.scores, outputs.score_kind, outputs.score_columns = found.scores, found.kind, (name,)
         _apply_cut(outputs, found.predicted, found.threshold, is_asked=options.threshold is not None)
@@ -270,13 +270,16 @@ def _could_be_confidence(name: str, values: np.ndarray) -> bool:
     return binary.in_unit(values) or is_percent
 
 
-def _scored_class(name: str, outputs: Outputs, options: ReadOptions) -> int:
-    """The class that a lone score is for."""
+def _scored_class(name: str, values: np.ndarray, outputs: Outputs, options: ReadOptions) -> int:
+    """The class that a lone score is for: by its header, the positive class, or the predictions it gives."""
     own = binary.header_class(name, outputs.classes)
     if own is not None and options.positive is not None and own != outputs.positive:
         label = outputs.classes[own]
         raise InputError(t"{name} is the score of {label!r}. Use {Advice(positive=label)}.")
     positive = outputs.positive if own is None else own
+    if positive is None and outputs.predicted is not None:
+        owners = binary.reproduced_by(values, outputs.predicted)
+        positive = owners[0] if len(owners) == 1 else None
     if positive is None:
         raise InputError(
             t"{name} is one class's score. Name it with {binary.positive_advice(outputs.classes)}."

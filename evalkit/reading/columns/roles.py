@@ -399,6 +399,8 @@ class RoleResolver:
         if classes is None and roles.predicted is None and not roles.has_scores:
             return None  # none of them could stand in for the predictions, which are the question
         self._use(*found)
+        if classes is None and roles.confidence is not None:
+            return None  # a confidence is all that they could have been
         if classes is None:
             fractions = filter(self.table.holds_probabilities, distinct[:5])
             advice = [Advice(confidence=name) for name in fractions] or [Advice(drop=distinct)]
@@ -411,7 +413,7 @@ class RoleResolver:
         target = self.roles.target
         if self.table.holds_fractions(target):
             return None
-        names = sorted(labels.labels_of(target, self.table.column(target)).names)
+        names = sorted(labels.read_labels(self.table, target).names)
         return names if len(names) <= 2 else None
 
 

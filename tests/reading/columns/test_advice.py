@@ -259,7 +259,19 @@ QUESTIONS = [
         {"--scores p_1": "1 with scores"},
     ),
     ("label,pred,confidence / a,a,.9 / b,a,1.7", {}, "expected a confidence", {"--drop confidence": "0.5"}),
+    (
+        "label,pred,best_prob,mean_prob / a,a,.9,.8 / b,c,.5,.4 / c,c,.6,.4 / c,c,.7,.4",
+        {},
+        "could each be the confidence",
+        {"--confidence best_prob": "0.75", "--confidence mean_prob": "0.75"},
+    ),
     # Which classes?
+    (
+        "Label,prediction,probability / ill,1,.9 / well,0,.1 / well,1,.6 / ill,1,.7",
+        {},
+        "no label is in both",
+        {"--classes well,ill": "0.75 with scores"},
+    ),
     (
         "label,pred / oak,0 / elm,1 / ash,2 / elm,1 / oak,0 / ash,1",
         {},
@@ -455,7 +467,7 @@ def test_an_evaluation_harness_log(tmp_path):
         ("conf,certainty", [".1,.7", ".6,.9", ".2,.2", ".3,.4"]),
         ("p_a,p_b,score_a,score_b", [".9,.1,.4,.6"] * 4),
         ("a,b,blur", [".9,.3,.5"] * 4),
-        ("score", [".9", ".1", ".3", ".8"]),
+        ("score", [".9", ".4", ".3", ".8"]),
         ("confidence", [".9", "1.7", ".3", ".8"]),
         ("confidence", [".9", "", ".3", ".8"]),
         ("probs", ['"[.2,.3,.5]"'] * 4),
