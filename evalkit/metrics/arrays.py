@@ -1,7 +1,8 @@
 """Whatever array a user holds, as NumPy. Neither torch nor pandas is imported to do it."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,20 @@ def is_tensor(x: object) -> bool:
     """Whether `x` is a torch tensor. It cannot be one unless torch is loaded already."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(x, torch.Tensor)
+
+
+def never_compiled[**P](method: Callable[P, None]) -> Callable[P, None]:
+    """Keep `torch.compile` out of a method. It would compile it again for each change in the object's state."""
+
+    @wraps(method)
+    def eager(*args: P.args, **kwargs: P.kwargs) -> None:
+        compiler = sys.modules.get("torch.compiler")
+        if compiler is not None and compiler.is_dynamo_compiling():
+            compiler.disable(method)(*args, **kwargs)
+        else:
+            method(*args, **kwargs)
+
+    return eager
 
 
 def to_numpy(x: Any, classes: Sequence[Any] = ()) -> np.ndarray:

@@ -119,7 +119,7 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         record = json.loads(read_text(path))
     except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"{path.name} is not valid JSON: {error}. Mend it or restore it.") from error
+        raise InputError(f"{path.name} is not valid JSON: {error}. Fix it or restore it.") from error
     if not isinstance(record, dict):
         raise InputError(f"{path.name} must hold one JSON object, {{...}}, not a {type(record).__name__}.")
     return record

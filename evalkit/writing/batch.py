@@ -58,7 +58,7 @@ class Problem:
         problem = self._with_task(target)
         if problem.task == "regression":
             return problem, _regression(predicted, target)
-        one_column = predicted.size == target.size and target.ndim < 2 + (target.shape[-1:] == (1,))
+        one_column = predicted.size == target.size and (_is_vector(target) or _is_column(target))
         threshold = self.threshold
         if threshold is None and one_column and predicted.dtype.kind == "f" and len(self.classes) in (0, 2):
             threshold = _THRESHOLDS.get(self.score_kind or "")
@@ -83,7 +83,7 @@ class Problem:
         problem = self._with_task(target)
         if problem.task == "regression":
             return problem, {"target": _values(target, "target")}
-        target = target.reshape(-1) if target.ndim == 0 or target.shape[1:] == (1,) else target
+        target = target.reshape(-1) if _is_vector(target) or _is_column(target) else target
         if target.ndim > 2:
             raise InputError(f"Expected one label a row in target, got shape {target.shape}.")
         problem, target = problem._without_hot(target)
@@ -93,8 +93,8 @@ class Problem:
         """Unless the task is declared, the first batch settles it: fractional targets mean a regression."""
         if self.task:
             return self
-        column = target.ndim < 2 or target.shape[1:] == (1,)
-        fractional = column and target.dtype.kind == "f" and (target != np.round(target)).any()
+        one_column = _is_vector(target) or _is_column(target)
+        fractional = one_column and target.dtype.kind == "f" and (target != np.round(target)).any()
         return replace(self, task="regression" if fractional else "classification")
 
     def _without_hot(self, target: np.ndarray) -> tuple[Problem, np.ndarray]:
@@ -120,14 +120,23 @@ class Problem:
         return {what: _as_given(values) for what, values in labels.items()}
 
 
+def _is_vector(values: np.ndarray) -> bool:
+    """Whether the shape is (N,), or that of a single value."""
+    return values.ndim < 2
+
+
+def _is_column(values: np.ndarray) -> bool:
+    return values.shape[1:] == (1,)
+
+
 def _check_scores(scores: np.ndarray, infinity: bool) -> None:
-    """Refuse now what a report would refuse, while the user can still mend it."""
+    """Refuse now what a report would refuse, while the user can still fix it."""
     best = winners(scores)
     infinite = np.isinf(scores[np.arange(len(scores)), best])
     if infinite.any() and not infinity:
         raise InputError(
             f"The highest score is infinite in {rows_of(infinite)} of predicted. "
-            "Mend the model's output; half precision may have overflowed."
+            "Fix the model's output; half precision may have overflowed."
         )
 
 

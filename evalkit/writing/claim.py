@@ -6,13 +6,14 @@ writer. They take turns under a lock in the directory, and know each other by a 
 
 import secrets
 import shutil
-import time
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
+
+from filelock import SoftFileLock, Timeout
 
 from evalkit.errors import InputError, listing, warn_user
 from evalkit.files import digest, write_atomic
@@ -23,7 +24,7 @@ from evalkit.writing.processes import Team
 PATIENCE = 60.0  # seconds to wait for the lock
 
 
-class Claim:
+class RunClaim:
     """One rank's hold on a run directory.
 
     Its files go to `folder`. That is the run itself, unless a run is there to be replaced: then it is a
@@ -34,7 +35,7 @@ class Claim:
     def __init__(self, run: Path, team: Team, about: bytes, overwrite: bool) -> None:
         self.run, self.team = run, team
         self.folder = run / f".incoming-{team.rank:04}"
-        self.status = Status(team.ranks, team.launch, owner=secrets.token_hex(8))
+        self.status = Status(team.ranks if team.certain else 1, team.launch, owner=secrets.token_hex(8))
         self.status.digests[layout.ABOUT] = digest(about)
         run.mkdir(parents=True, exist_ok=True)
         with self._locked():
@@ -55,6 +56,27 @@ class Claim:
     def waiting(self) -> bool:
         """Whether the old run is still in place."""
         return self.folder != self.run
+
+    @property
+    def keeps_records(self) -> bool:
+        """Whether this rank writes run.json and history.csv: rank 0, or a task that has the run to itself."""
+        if self.team.rank == 0:
+            return True
+        return not self.team.certain and len(list(self.folder.glob(f"{layout.STATUS}/rank-*.json"))) == 1
+
+    def join(self, team: Team) -> None:
+        """Record that this process has turned out to be one of `team`."""
+        self.check_owner()
+        self.save_status(ranks=team.ranks, launch=team.launch)
+        self.team = team
+
+    def save_record(self, name: str, content: bytes) -> None:
+        """Write run.json or history.csv, if it has changed and is this rank's to keep."""
+        if self.status.digests.get(name) != digest(content) and self.keeps_records:
+            keep_if_edited(self.folder, [self.folder / name], [self.status])
+            write_atomic(self.folder / name, content)
+            self.status.digests[name] = digest(content)
+            self.save_status()
 
     def save_status(self, **changes: Any) -> None:
         """Write the status with these changes, and keep them if that succeeds."""
@@ -80,8 +102,8 @@ class Claim:
     def _move_in(self) -> None:
         found, rank = _statuses(self.run), self.team.rank
         joining = self._is_joining(found)
-        if joining and rank in found:  # the other ranks may still be writing, or have begun again
-            self.save_status(attempt=max(found[rank].attempt + 1, *(s.attempt for s in found.values())))
+        if joining:
+            self.save_status(attempt=self._attempt(self._own_job(found)), ranks=self.team.ranks)
         parts = [
             path for name in layout.PART_FOLDERS for path in layout.parts_in(self.folder / name).values()
         ]
@@ -90,7 +112,8 @@ class Claim:
         shared = (
             [self.folder / layout.ABOUT, self.folder / layout.HISTORY] if rank == 0 or not joining else []
         )
-        if self._is_taken(found):
+        takes_over_records = joining and rank == 0 and not self.team.certain
+        if self._is_taken(found) or takes_over_records:
             _clear(self.run, found, rank if joining else None)
         for path in filter(Path.exists, [status, *shared, *parts]):
             place = self.run / path.relative_to(self.folder)
@@ -101,35 +124,41 @@ class Claim:
         incoming, self.folder = self.folder, self.run
         shutil.rmtree(incoming, ignore_errors=True)
 
+    def _attempt(self, job: dict[int, Status]) -> int:
+        """A rank that opens the run again starts a new attempt, unless another has started it already."""
+        latest = max((status.attempt for status in job.values()), default=1)
+        if self.team.rank in job:
+            return max(job[self.team.rank].attempt + 1, latest)
+        return latest if self.team.restarted else 1
+
+    def _own_job(self, found: dict[int, Status]) -> dict[int, Status]:
+        """Those of the records that this very job wrote."""
+        launch = self.team.launch
+        return {rank: status for rank, status in found.items() if launch and status.launch == launch}
+
     def _is_joining(self, found: dict[int, Status]) -> bool:
-        """Whether ranks of this very job have opened the run."""
-        jobs = {(status.launch, status.ranks) for status in found.values()}
-        return self.team.ranks > 1 and (self.team.launch, self.team.ranks) in jobs
+        """Whether this job has opened the run, counting a rank 0 that does not yet know of the others."""
+        if job := self._own_job(found):
+            return self.team.certain or job.keys() != {self.team.rank}
+        is_open = found.keys() == {0} and found[0].ranks == 1 and bool(found[0].owner)
+        return self.team.started_by_rank_0 and is_open and not layout.parts_in(self.run / layout.PREDICTIONS)
 
     def _is_taken(self, found: dict[int, Status]) -> bool:
         if self._is_joining(found):
             return self.team.rank in found
         return bool(found or _foreign(self.run))
 
-    def _locked(self) -> AbstractContextManager[None]:
-        return _locked(self.run / f".opening{self.team.launch}")
-
-
-@contextmanager
-def _locked(lock: Path) -> Iterator[None]:
-    """Making a folder is atomic on every file system, network ones included."""
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        with suppress(FileExistsError):
-            lock.mkdir()
-            break
-        if time.monotonic() > deadline:
-            raise InputError(f"Another process is opening this run. If none is, delete the folder {lock}.")
-        time.sleep(0.01)
-    try:
-        yield
-    finally:
-        lock.rmdir()
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        # A soft lock is a file that is made atomically, which holds between nodes on any network file system.
+        lock = SoftFileLock(self.run / f".opening{self.team.launch}", timeout=PATIENCE, poll_interval=0.01)
+        try:
+            with lock:
+                yield
+        except Timeout:
+            raise InputError(
+                f"Another process is opening this run. If none is, delete {lock.lock_file}."
+            ) from None
 
 
 def _statuses(run: Path) -> dict[int, Status]:
@@ -152,7 +181,8 @@ def _clear(run: Path, statuses: dict[int, Status], rank: int | None) -> None:
         set_aside(run, sorted({*_foreign(run), *filter(Path.exists, shared)}))
     elif rank in (None, 0):
         keep_if_edited(run, shared, statuses.values())
-        (run / layout.HISTORY).unlink(missing_ok=True)
+        for path in reversed(shared):  # first, so that if one is locked the old predictions are still whole
+            path.unlink(missing_ok=True)
     for folder in layout.PART_FOLDERS:
         for part, path in layout.parts_in(run / folder).items():
             if rank in (None, part.rank):

@@ -16,7 +16,8 @@ from evalkit.runs.arrow import chunked, from_strings
 from evalkit.runs.images.pixels import Range
 from evalkit.runs.layout import Part
 from evalkit.writing.batch import Columns
-from evalkit.writing.claim import Claim
+from evalkit.writing.claim import RunClaim
+from evalkit.writing.seen_ids import SeenIds
 
 GROUP_BYTES = 1 << 23  # in a row group, which is what a reader must go through to get one row
 _OVERHEAD = 600  # bytes that an Arrow array costs beyond its values, which matters for single rows
@@ -28,6 +29,7 @@ class _Pass:
 
     turn: int
     names: list[str]
+    ids: SeenIds
     ended: bool = False
     held: list[Columns] = field(default_factory=list)
     size: int = 0
@@ -37,11 +39,13 @@ class _Pass:
 class Parts:
     """The parts of one rank in the run's folder `name`. A column has the same type in all of them.
 
-    Earlier passes move to the folder `earlier`, or are deleted without one.
+    Earlier passes move to the folder `earlier`, or are deleted without one. With `distinct_ids`, an id may
+    come only once in a pass.
     """
 
-    def __init__(self, claim: Claim, name: str, earlier: str | None) -> None:
+    def __init__(self, claim: RunClaim, name: str, earlier: str | None, distinct_ids: bool) -> None:
         self._claim, self._name, self._earlier = claim, name, earlier
+        self._distinct_ids = distinct_ids
         self._unsaved: dict[Part, pa.Table] = {}
         self._saving = threading.Lock()  # guards `_unsaved` and `written`
         self.written: dict[Part, pa.Schema] = {}  # of each split's last pass
@@ -63,9 +67,10 @@ class Parts:
         """Hold a batch, whose pixels were stored under `shown`. After an error, none of it is held."""
         current = self._passes.get(split)
         if current is None or current.ended:
-            current = _Pass(current.turn + 1 if current else 1, list(columns))
+            current = _Pass(current.turn + 1 if current else 1, list(columns), SeenIds(split))
         _check_names(split, current.names, columns)
         types = {name: _common(name, self._types.get(name), column.type) for name, column in columns.items()}
+        keys = current.ids.check(columns["id"]) if self._distinct_ids and "id" in columns else None
         if current.held and current.shown != shown:
             self.flush()
         self._widened |= any(self._types.get(name, kind) != kind for name, kind in types.items())
@@ -73,6 +78,8 @@ class Parts:
         self._passes[split] = current
         current.shown = shown
         current.held.append(columns)
+        if keys is not None:
+            current.ids.add(keys)
         current.size += sum(column.get_total_buffer_size() + _OVERHEAD for column in columns.values())
 
     def end_passes(self) -> None:

@@ -6,8 +6,6 @@ with RunWriter("runs/mine", classes=names) as run:
 """
 
 import atexit
-import csv
-import io
 import math
 import os
 import shutil
@@ -16,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import wraps
+from multiprocessing.context import get_spawning_popen
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -24,8 +23,8 @@ import numpy as np
 import pyarrow as pa
 
 from evalkit.errors import InputError, listing, warn_user
-from evalkit.files import digest, write_atomic
-from evalkit.metrics.arrays import to_numpy
+from evalkit.files import write_atomic
+from evalkit.metrics.arrays import never_compiled, to_numpy
 from evalkit.metrics.classes import distinct_names
 from evalkit.runs import layout
 from evalkit.runs.images.pictures import Pictures
@@ -35,15 +34,23 @@ from evalkit.runs.images.survey import survey
 from evalkit.writing import batch
 from evalkit.writing.album import Album
 from evalkit.writing.batch import Columns, Problem
-from evalkit.writing.claim import Claim, keep_if_edited
+from evalkit.writing.claim import RunClaim
+from evalkit.writing.history import History
 from evalkit.writing.parts import Parts
-from evalkit.writing.processes import Team, find_team, is_worker_starting
+from evalkit.writing.processes import Team, confirm_team, find_team, is_worker_starting
 
 FLUSH_BYTES = 1 << 25
 # Rows wait for a tenth of the run's age, within these bounds, so a long run does not make countless parts.
 FLUSH_SECONDS = (2.0, 60.0)
+# history.csv is written whole. Past this many epochs, those that come in quick succession are saved together.
+SHORT_HISTORY = 100
+HISTORY_SECONDS = 2.0
 
 _DECLARED = ("format_version", "classes", "task", "score_kind", "threshold", "positive")
+
+
+class _PicklingRefused(InputError, TypeError):
+    """A TypeError too, since libraries catch that to find out whether an object can be pickled."""
 
 
 def _not_repeated_by_workers[**P](method: Callable[P, None]) -> Callable[P, None]:
@@ -68,8 +75,9 @@ class RunWriter:
     shape. An existing run is refused unless `overwrite` is set. It then stays whole until the new one has
     predictions on disk, and card.yaml, reports and edited files are kept.
 
-    Under torchrun every rank makes a writer for the same `path`. Pass ``distributed=False`` if this process
-    alone writes the run. The run counts as complete once `close` is called, or the `with` block ends well.
+    Under torchrun, Lightning's DDP or srun, every rank makes a writer for the same `path`. Pass
+    ``distributed=False`` if this process alone writes the run. The run counts as complete once `close` is
+    called, or the `with` block ends well.
     """
 
     def __init__(
@@ -93,7 +101,9 @@ class RunWriter:
         self._album = Album(self.path, Style(mean, std, layout))
         self._facts = _jsonable({"name": name, "dataset": dataset})
         self._classes = None if classes is None else list(map(batch.visible, self._problem.classes.labels))
-        self._history: dict[float, dict[str, float]] = {}
+        self._history = History()
+        self._history_changed = False  # since it was last saved
+        self._history_saved_at = -math.inf
         self._shown: Range | None = None  # black and white, for pixels that came without a scale
         self._lock = threading.RLock()
         self._timer: threading.Timer | None = None
@@ -104,12 +114,22 @@ class RunWriter:
 
     def _open(self, team: Team, overwrite: bool) -> None:
         with self._writing():
-            self._claim = Claim(self.path, team, self._about(self._facts), overwrite)
-        self._predictions = Parts(self._claim, layout.PREDICTIONS, layout.EARLIER)
-        self._references = Parts(self._claim, layout.REFERENCES, None)
+            self._claim = RunClaim(self.path, team, self._about(self._facts), overwrite)
+        self._predictions = Parts(self._claim, layout.PREDICTIONS, layout.EARLIER, distinct_ids=True)
+        self._references = Parts(self._claim, layout.REFERENCES, None, distinct_ids=False)
         self._process = os.getpid()
         atexit.register(self._flush_quietly)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A new worker gets a copy that cannot write, so that a data set which holds a writer still loads."""
+        if get_spawning_popen() is None:
+            raise _PicklingRefused(
+                "A RunWriter cannot be pickled or copied, since rows logged to the copy would be lost. Keep it "
+                "out of what is saved or sent to other processes, and log their outputs in this one."
+            )
+        return {"path": self.path, "_process": None}
+
+    @never_compiled
     @_not_repeated_by_workers
     def log(
         self,
@@ -128,11 +148,12 @@ class RunWriter:
         `predicted` is (N, K) scores, N labels, N binary scores or N regression values, and `target` N labels,
         one-hot rows or values. `images` is (N, C, H, W), (N, H, W, C) or (N, H, W) numbers, or a list of
         arrays, Pillow images or encoded files; `paths` names picture files. `embeddings` is (N, D), and
-        `metadata` maps column names to N values, or to one for all the rows.
+        `metadata` maps column names to N values, or to one for all the rows. `ids` are N integers or strings,
+        none of which may come twice in a pass over the split: see `end_pass`.
         """
-        labels = self._problem.classes.labels
-        predicted, target = to_numpy(predicted, labels), to_numpy(target, labels)
         with self._using(split):
+            labels = self._problem.classes.labels
+            predicted, target = to_numpy(predicted, labels), to_numpy(target, labels)
             if not predicted.size and not target.size:
                 return
             problem, columns = self._problem.outcome(predicted, target)
@@ -155,8 +176,8 @@ class RunWriter:
 
         Only a fingerprint of each picture is kept. Files in `paths` are read now, unless `images` is given.
         """
-        target = to_numpy(target, self._problem.classes.labels)
         with self._using(split):
+            target = to_numpy(target, self._problem.classes.labels)
             if not target.size:
                 return
             problem, columns = self._problem.truth(target)
@@ -177,6 +198,9 @@ class RunWriter:
             self._flush(wait=False)
         parts.add(split, columns, shown)
         self._problem, self._shown = problem, shown or self._shown
+        self._flush_soon()
+
+    def _flush_soon(self) -> None:
         if self._timer is None:
             wait = np.clip((time.monotonic() - self._opened) / 10, *FLUSH_SECONDS)
             self._timer = threading.Timer(float(wait), self._flush_quietly)
@@ -184,37 +208,46 @@ class RunWriter:
             self._timer.start()
 
     @_not_repeated_by_workers
-    def log_epoch(self, epoch: float | None = None, **values: Any) -> None:
-        """Add numbers such as `train_loss` and `val_accuracy` to history.csv; `epoch` defaults to the next.
+    def end_pass(self) -> None:
+        """End the passes under way: a split that is logged after this starts again, and may repeat its ids.
 
-        This also ends the passes under way: a split that is logged after it starts again, and reports use its
-        last pass. So call it on every rank, though only rank 0's numbers are kept.
+        Reports use each split's last pass. Call this on every rank. Where no rows were logged, it does nothing.
         """
         with self._using():
-            epoch = max(self._history, default=0) + 1 if epoch is None else _number("epoch", epoch)
-            if not math.isfinite(epoch):
-                raise InputError(f"epoch must be a finite number, got {epoch}.")
-            row = {name: _number(name, value) for name, value in values.items() if value is not None}
-            earlier = self._history.get(epoch, {})
-            if repeated := sorted(row.keys() & earlier.keys()):
-                raise InputError(
-                    f"Epoch {epoch:g} already has {listing(repeated)}. Call log_epoch once an epoch, outside "
-                    "the loop over batches, and keep counting epochs from one phase of training to the next."
-                )
-            history = self._history | {epoch: earlier | row}
-            self.flush()
-            self._save_history(history)
-            self._history = history
+            self._flush(wait=True)
             self._predictions.end_passes()
             self._references.end_passes()
 
-    def _save_history(self, history: dict[float, dict[str, float]]) -> None:
-        text = io.StringIO()
-        names = dict.fromkeys(name for row in history.values() for name in row)
-        table = csv.DictWriter(text, ["epoch", *names], lineterminator="\n")
-        table.writeheader()
-        table.writerows({"epoch": f"{epoch:.15g}", **history[epoch]} for epoch in sorted(history))
-        self._save(layout.HISTORY, text.getvalue().encode())
+    @_not_repeated_by_workers
+    def log_epoch(self, epoch: float | None = None, **values: Any) -> None:
+        """Add numbers such as `train_loss` and `val_accuracy` to history.csv; `epoch` defaults to the next.
+
+        This also calls `end_pass`. So call it on every rank, though only rank 0's numbers are kept.
+        """
+        with self._using():
+            epoch, row = self._history.check(epoch, values)
+            self.end_pass()
+            self._history.add(epoch, row)
+            self._history_changed = True
+            is_due = time.monotonic() - self._history_saved_at >= HISTORY_SECONDS
+            if is_due or len(self._history) <= SHORT_HISTORY:
+                with suppress(OSError):  # the epoch is held, and a later flush saves it or says why not
+                    self._save_history()
+            if self._history_changed:
+                self._flush_soon()
+
+    def _save_history(self) -> None:
+        if self._history_changed:
+            self._history_saved_at = time.monotonic()
+            self._history_changed = not self._try_to_save(layout.HISTORY, self._history.to_csv())
+
+    def _try_to_save(self, name: str, content: bytes) -> bool:
+        """False if the file is locked, as it is on Windows while another program has it open."""
+        try:
+            self._claim.save_record(name, content)
+        except PermissionError:
+            return False
+        return True
 
     @_not_repeated_by_workers
     def describe(self, **facts: Any) -> None:
@@ -227,7 +260,7 @@ class RunWriter:
                 both = isinstance(value, dict) and isinstance(merged.get(name), dict)
                 merged[name] = merged[name] | value if both else value
             self._claim.check_owner()
-            self._save(layout.ABOUT, self._about(merged))
+            self._try_to_save(layout.ABOUT, self._about(merged))
             self._facts = merged
 
     def _about(self, facts: dict[str, Any]) -> bytes:
@@ -241,34 +274,32 @@ class RunWriter:
             {name: value for name, value in (about | facts).items() if value is not None}
         )
 
-    def _save(self, name: str, content: bytes) -> None:
-        """Write run.json or history.csv, which rank 0 alone keeps."""
-        claim = self._claim
-        if claim.team.rank == 0 and claim.status.digests.get(name) != digest(content):
-            keep_if_edited(claim.folder, [claim.folder / name], [claim.status])
-            write_atomic(claim.folder / name, content)
-            claim.status.digests[name] = digest(content)
-            claim.save_status()
-
     @_not_repeated_by_workers
     def flush(self) -> None:
         """Write the rows that are waiting. This happens by itself every 32 MB and every few seconds."""
         with self._using():
+            self._cancel_timer()
             self._flush(wait=True)
+            self._save_history()
 
-    def _flush(self, wait: bool) -> None:
+    def _cancel_timer(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
+
+    def _flush(self, wait: bool) -> None:
+        if not self._history_changed:
+            self._cancel_timer()
         claim = self._claim
         claim.check_owner()
-        self._save(layout.ABOUT, self._about(self._facts))
+        self._try_to_save(layout.ABOUT, self._about(self._facts))
         if self._shown and claim.status.pixel_range != list(self._shown):
             claim.save_status(pixel_range=list(self._shown))
         for parts in (self._predictions, self._references):
             parts.flush(wait or claim.waiting)
         if claim.waiting and self._predictions.written:
-            claim.replace_old_run()
+            with suppress(PermissionError):  # a file of the old run is open: the next flush tries again
+                claim.replace_old_run()
 
     def _flush_quietly(self) -> None:
         """From the timer, or at exit. Rows that cannot be written stay held, and the next flush says why."""
@@ -286,14 +317,32 @@ class RunWriter:
             if self._stopped:
                 return
             self.flush()
-            if self._claim.waiting and closed and self._claim.team.ranks > 1:
-                self._claim.replace_old_run()  # a rank's share may be empty, and the run needs its record
+            # One rank's share may be empty, and the run still needs its record.
+            is_needed = closed and self._claim.status.ranks > 1
+            if self._claim.waiting and (self._predictions.written or is_needed):
+                self._claim.replace_old_run()
+            self._save_last_records()
             parts = self._predictions.sizes() | self._references.sizes()
             self._claim.save_status(closed=closed, owner="", parts=parts)
             self._stopped = True
             atexit.unregister(self._flush_quietly)
             if self._claim.waiting:
                 self._leave_old_run(closed)
+
+    def _save_last_records(self) -> None:
+        """What cannot go into a locked file goes beside it, so that the run can still be closed."""
+        records = {layout.ABOUT: self._about(self._facts)}
+        if self._history_changed:
+            records[layout.HISTORY] = self._history.to_csv()
+        for name, content in records.items():
+            if not self._try_to_save(name, content):
+                locked = self._claim.folder / name
+                spare = locked.with_stem(f"{locked.stem}.new")
+                write_atomic(spare, content)
+                warn_user(
+                    f"{locked} is open in another program, so its latest version was saved as {spare.name}. "
+                    f"Close it, and rename {spare.name} to {name}."
+                )
 
     def _leave_old_run(self, closed: bool) -> None:
         """End without predictions. Whatever else was logged stays in the hidden folder."""
@@ -322,11 +371,16 @@ class RunWriter:
         if os.getpid() != self._process:
             raise InputError(
                 "This RunWriter belongs to another process, and rows logged in this worker would be lost. "
-                "Return the worker's outputs, and log them in the process that made the writer."
+                "Return the worker's outputs, and log them in the process that made the writer. If the workers are "
+                "ranks, as under torch.multiprocessing.spawn or ddp_spawn, make and close a writer in each once "
+                "its process group has started (in Lightning, in hooks such as on_test_start and on_test_end)."
             )
         with self._lock, self._writing():
             if self._stopped:
                 raise InputError("This RunWriter is closed. Log inside its `with` block.")
+            team = self._claim.team
+            if not team.certain and (confirmed := confirm_team(team)) != team:
+                self._claim.join(confirmed)
             yield
 
     @contextmanager
@@ -336,18 +390,14 @@ class RunWriter:
         except OSError as error:
             if error.errno is None or isinstance(error.__cause__, OSError):  # not the disk's, or told already
                 raise
+            remedy = "Free some space or choose a folder that can be written."
+            if isinstance(error, PermissionError):
+                remedy = "Close any program that has its files open, or choose a folder that can be written."
             raise OSError(
                 error.errno,
                 f"Could not write the run in {self.path}: {error.strerror}. What was written before is intact. "
-                "Free some space or choose a folder that can be written.",
+                + remedy,
             ) from error
-
-
-def _number(name: str, value: Any) -> float:
-    array = to_numpy(value)
-    if array.size != 1 or array.dtype.kind not in "biuf":
-        raise InputError(f"log_epoch takes single numbers, but {name} is {value!r:.60}.")
-    return float(array.item())
 
 
 def _jsonable(value: Any) -> Any:

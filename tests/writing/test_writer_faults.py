@@ -149,11 +149,18 @@ def test_logging_goes_on_while_the_disk_is_slow(tmp_path, monkeypatch):
     assert read_run(tmp_path).rows.ids.to_pylist() == [0, 1]
 
 
-def test_a_lock_left_by_a_kill_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(claim, "PATIENCE", 0.02)
-    (tmp_path / ".opening").mkdir()
-    with pytest.raises(InputError, match=r"delete the folder .*\.opening"):
-        RunWriter(tmp_path)
+def test_a_held_lock_is_named_and_one_left_by_a_kill_blocks_nothing(tmp_path, monkeypatch):
+    script = (
+        "import filelock, sys; lock = filelock.SoftFileLock(sys.argv[1]); lock.acquire(); print(); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-uc", script, tmp_path / ".opening"], **pipes) as holder:
+        holder.stdout.readline()
+        with monkeypatch.context() as patch, pytest.raises(InputError, match=r"delete .*\.opening"):
+            patch.setattr(claim, "PATIENCE", 0.02)
+            RunWriter(tmp_path)
+        holder.kill()
+    assert len(two_parts(tmp_path)) == 2
 
 
 def test_a_truncated_part_is_named_and_deleting_it_gives_an_incomplete_run(tmp_path):
