@@ -11,7 +11,7 @@ A whole evaluation::
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,11 +21,12 @@ lazy from matplotlib.axes import Axes
 from evalkit import charts
 from evalkit.errors import InputError
 from evalkit.metrics import rates
-from evalkit.metrics.arrays import to_numpy
+from evalkit.metrics.arrays import is_tensor, never_compiled, to_numpy
 from evalkit.metrics.batches import Rules, Shortcut, read_batch
 from evalkit.metrics.classes import Classes, Label
 from evalkit.metrics.counts import Cells, Tally
-from evalkit.metrics.reading import Reading
+from evalkit.metrics.labels import has_classes_on_axis_1, with_classes_first
+from evalkit.metrics.reading import LabelledCounts
 lazy from evalkit.metrics.device import DeviceTally, hold
 
 _STATE_VERSION = 1
@@ -67,12 +68,13 @@ class MetricLogger:
         classes: A count, or the labels in score-column order. With text classes, integer labels are
             positions in the list. With None they are learnt: integers from 0 to 999,999 mean
             ``range(max + 1)``, and other labels are sorted.
-        one_hot: True if `predicted` holds scores or one-hot rows, with the class on axis 1; False if it
-            holds labels. With None, one more axis than `target` means scores, and so do floats beside
-            one-hot targets.
+        one_hot: True if `predicted` holds scores or one-hot rows; False if it holds labels. With None,
+            one more axis than `target` means scores, and so do floats beside one-hot targets.
         threshold: For one column of binary scores: above it is the second class. 0.5 for probabilities,
             0 for logits.
         ignore_index: Rows with this target are dropped, and its class is left out of the averages.
+        class_axis: For scores with more than two axes: 1 for (N, K, ...), or -1 for (N, ..., K). With None it
+            is 1, and a shape that fits both is refused unless an earlier batch has settled it.
     """
 
     def __init__(
@@ -82,8 +84,9 @@ class MetricLogger:
         one_hot: bool | None = None,
         threshold: float | None = None,
         ignore_index: Label | None = None,
+        class_axis: int | None = None,
     ) -> None:
-        self._rules = Rules.checked(one_hot, threshold, ignore_index)
+        self._rules = Rules.checked(one_hot, threshold, ignore_index, class_axis)
         declared = Classes(classes)
         if threshold is not None and declared.fixed and len(declared) != 2:
             raise InputError(f"threshold is for two classes, got {len(declared):,}.")
@@ -95,7 +98,7 @@ class MetricLogger:
     def _start(self, classes: Classes, cells: Cells | None = None) -> None:
         self._tally = Tally(cells)
         self._devices: dict[object, DeviceTally] = {}
-        self._last: tuple[Cells, Reading] | None = None
+        self._last: tuple[Cells, LabelledCounts] | None = None
         self._use(classes)
 
     def _use(self, classes: Classes) -> None:
@@ -103,6 +106,7 @@ class MetricLogger:
         self._tally.grow(len(classes))
         self._shortcut = Shortcut(classes, self._rules)
 
+    @never_compiled
     def log(self, predicted: Any, target: Any, weight: Any = None) -> None:
         """Count a batch, or one row. Predicted comes first, as in PyTorch and unlike scikit-learn.
 
@@ -112,10 +116,27 @@ class MetricLogger:
         Bad input raises `InputError` and changes nothing. On a CUDA device this does not wait to look at
         the values, so a batch with bad ones is left out and raised once, at the next read.
         """
-        if _stays_on_device(predicted) and self._log_on_device(predicted, target, weight):
-            return
         labels = self._classes.labels
-        predicted, target = to_numpy(predicted, labels), to_numpy(target, labels)
+        if not _stays_on_device(predicted):
+            predicted, target = to_numpy(predicted, labels), to_numpy(target, labels)
+        elif not is_tensor(target):
+            target = to_numpy(target, labels)
+        if predicted.ndim <= 2 and target.ndim <= 2:
+            self._count(predicted, target, weight)
+        elif self._rules.class_axis == -1:
+            weight = weight if weight is None or is_tensor(weight) else to_numpy(weight)
+            self._count(*with_classes_first(predicted, target, weight))
+        else:
+            settles_axis = self._rules.class_axis is None and has_classes_on_axis_1(predicted, target)
+            self._count(predicted, target, weight)
+            if settles_axis:
+                self._rules = replace(self._rules, class_axis=1)
+
+    def _count(self, predicted: Any, target: Any, weight: Any) -> None:
+        if _stays_on_device(predicted):
+            if self._log_on_device(predicted, target, weight):
+                return
+            predicted, target = to_numpy(predicted), to_numpy(target)
         keys = self._shortcut.keys(predicted, target) if weight is None else None
         if keys is not None:
             self._tally.add_keys(keys)
@@ -149,10 +170,10 @@ class MetricLogger:
             raise InputError(" ".join(complaints))
         return self._tally.cells()
 
-    def _read(self) -> Reading:
+    def _read(self) -> LabelledCounts:
         cells = self._cells()
         if self._last is None or self._last[0] is not cells:
-            self._last = cells, Reading.of(self._classes, cells, self._rules.ignore_index)
+            self._last = cells, LabelledCounts.of(self._classes, cells, self._rules.ignore_index)
         return self._last[1]
 
     @property
@@ -208,15 +229,15 @@ class MetricLogger:
 
     def interval(self, metric: str) -> tuple[Any, Any]:
         """The 95% (low, high) of the attribute named `metric`: floats, or arrays for a per-class one."""
-        reading = self._read()
-        if metric in reading.per_class:
-            _, low, high = reading.per_class[metric]
+        counts = self._read()
+        if metric in counts.per_class:
+            _, low, high = counts.per_class[metric]
             return low.copy(), high.copy()
-        if metric not in reading.overall:
+        if metric not in counts.overall:
             raise InputError(
-                f"Expected one of {', '.join([*reading.overall, *reading.per_class])}, got {metric!r}."
+                f"Expected one of {', '.join([*counts.overall, *counts.per_class])}, got {metric!r}."
             )
-        return reading.overall[metric].low, reading.overall[metric].high
+        return counts.overall[metric].low, counts.overall[metric].high
 
     def most_confused(
         self, n: int | None = 10, *, by: str = "count", directed: bool = True
@@ -225,33 +246,33 @@ class MetricLogger:
 
         With ``directed=False`` both ways are summed, and the rate is a share of both classes' rows.
         """
-        reading = self._read()
+        counts = self._read()
         pairs = zip(
-            *(column.tolist() for column in rates.confused(reading.cells, n, by, directed)), strict=True
+            *(column.tolist() for column in rates.confused(counts.cells, n, by, directed)), strict=True
         )
-        return [Confusion(reading.labels[i], reading.labels[j], count, rate) for i, j, count, rate in pairs]
+        return [Confusion(counts.labels[i], counts.labels[j], count, rate) for i, j, count, rate in pairs]
 
     def summary(self, prefix: str = "", *, per_class: bool = False) -> dict[str, float]:
         """Flat floats for TensorBoard, W&B or MLflow: `n`, and each average with its `_low` and `_high`.
 
         `per_class` adds keys such as ``recall/cat``. What is undefined is left out.
         """
-        reading = self._read()
-        figures = {"n": float(reading.cells.n)}
-        for name, estimate in reading.overall.items():
+        counts = self._read()
+        figures = {"n": float(counts.cells.n)}
+        for name, estimate in counts.overall.items():
             figures |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
         if per_class:
-            for name, (values, _, _) in reading.per_class.items():
-                figures.update(zip((f"{name}/{key}" for key in reading.keys), values.tolist(), strict=True))
+            for name, (values, _, _) in counts.per_class.items():
+                figures.update(zip((f"{name}/{key}" for key in counts.keys), values.tolist(), strict=True))
         return {prefix + name: value for name, value in figures.items() if not math.isnan(value)}
 
     def to_frame(self) -> pd.DataFrame:
         """One row a class, indexed by label: support, and each rate with its `_low` and `_high`."""
-        reading = self._read()
-        columns = {"support": reading.cells.margins[1]}
-        for name, arrays in reading.per_class.items():
+        counts = self._read()
+        columns = {"support": counts.cells.margins[1]}
+        for name, arrays in counts.per_class.items():
             columns.update(zip((name, f"{name}_low", f"{name}_high"), arrays, strict=True))
-        return pd.DataFrame(columns, index=pd.Index(list(reading.labels), name="class"), copy=True)
+        return pd.DataFrame(columns, index=pd.Index(list(counts.labels), name="class"), copy=True)
 
     def plot(
         self,
@@ -265,11 +286,11 @@ class MetricLogger:
 
         Shows `classes`, or else up to 30 of the most confused. The rest make an "other" row and column.
         """
-        reading = self._read()
-        if not reading.labels:
+        counts = self._read()
+        if not counts.labels:
             raise InputError("There is nothing to plot yet: log a batch first.")
-        shown = reading.worst() if classes is None else reading.places(classes)
-        names, matrix = reading.cropped(shown)
+        shown = counts.worst() if classes is None else counts.places(classes)
+        names, matrix = counts.cropped(shown)
         cropped = len(names) > len(shown)
         return charts.confusion_matrix(
             matrix, names, ax, normalize=normalize, truth_axis=truth_axis, cropped=cropped

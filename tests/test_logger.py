@@ -203,6 +203,36 @@ def test_a_score_at_the_threshold_is_a_tie_that_class_0_wins(dtype):
     assert logged(np.array([0.3, 0.31], dtype), [0, 1], threshold=np.float64(0.3)).accuracy == 1
 
 
+@pytest.mark.parametrize("shape", [(64, 9), (3, 4, 4)])
+def test_scores_whose_class_axis_could_be_either_are_refused_until_it_is_named(shape):
+    target = np.random.default_rng(0).integers(shape[-1], size=shape)
+    last = np.eye(shape[-1])[target]
+    with pytest.raises(InputError, match=r"class_axis=1.*class_axis=-1"):
+        logged(last, target)
+    assert logged(last, target, class_axis=-1).accuracy == 1
+    assert logged(last, last, class_axis=-1).n == target.size
+    assert logged(target, last, class_axis=-1).accuracy == 1
+    assert logged(np.moveaxis(last, -1, 1), target, class_axis=1).accuracy == 1
+
+
+def test_an_earlier_batch_settles_the_class_axis():
+    target = np.array([[0, 2, 2, 1], [1, 1, 0, 0]])
+    scores = np.moveaxis(np.eye(3)[target], -1, 1)
+    m = logged(scores, target)
+    m.reset()
+    m = pickle.loads(pickle.dumps(m))
+    m.log(scores[..., :3], target[:, :3])
+    assert (m.n, m.accuracy) == (6, 1)
+    with pytest.raises(InputError, match="pass class_axis=1"):
+        logged(scores, target, class_axis=-1)
+
+
+def test_class_axis_changes_nothing_for_label_maps():
+    predicted, target, weight = np.random.default_rng(0).integers(1, 4, size=(3, 2, 5, 6))
+    expected = logged(predicted, target, weight=weight).matrix
+    assert_array_equal(logged(predicted, target, weight=weight.tolist(), class_axis=-1).matrix, expected)
+
+
 MAPS = np.arange(24).reshape(2, 3, 4) % 5
 HOT_MAPS = np.moveaxis(np.eye(5)[MAPS], -1, 1)
 
@@ -264,10 +294,6 @@ def test_the_shortcut_and_the_full_checks_agree(data, settings):
 
 def test_the_lowest_class_wins_a_tie():
     assert logged(np.full((4, 4), 0.25), [0, 0, 0, 1]).accuracy == 0.75
-
-
-def test_axis_1_wins_when_two_axes_fit():
-    assert logged([[[0.1, 0.9], [0.2, 0.8]]], [[1, 0]]).accuracy == 1
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (300, 100), (5000, 3), (3, 3, 2000)])

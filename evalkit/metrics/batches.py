@@ -28,9 +28,10 @@ class Rules:
     one_hot: bool | None = None
     threshold: float | None = None
     ignore_index: Label | None = None
+    class_axis: int | None = None
 
     @classmethod
-    def checked(cls, one_hot: Any, threshold: Any, ignore_index: Any) -> Rules:
+    def checked(cls, one_hot: Any, threshold: Any, ignore_index: Any, class_axis: Any = None) -> Rules:
         """Rules of plain Python values, from whatever a user passed."""
         if one_hot not in (None, True, False):
             raise InputError(f"one_hot must be True, False or None, got {one_hot!r}.")
@@ -40,10 +41,13 @@ class Rules:
             raise InputError("threshold is for scores, but one_hot=False says that predicted holds labels.")
         if not isinstance(ignore_index, Integral | str | None):
             raise InputError(f"ignore_index must be one label or None, got {ignore_index!r}.")
+        if class_axis not in (None, 1, -1):
+            raise InputError(f"class_axis must be 1, -1 (the last axis) or None, got {class_axis!r}.")
         return cls(
             None if one_hot is None else bool(one_hot),
             None if threshold is None else float(threshold),
             int(ignore_index) if isinstance(ignore_index, Integral) else ignore_index and str(ignore_index),
+            None if class_axis is None else int(class_axis),
         )
 
     def ignored_number(self, classes: Classes) -> int | None:

@@ -6,6 +6,7 @@ A check cannot raise without waiting, so a bad batch is masked out and its fault
 No index that came from the user reaches a kernel unmasked, where it could trip a device-side assert.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from evalkit.metrics.labels import Text, arrange, as_labels, not_hot, shapes_dec
 DENSE_LIMIT = 4096  # classes; their counts then take 134 MB
 _MOST_BATCHES = 128
 _MOST_ROWS = 1 << 20
+_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
 
 _FAULTS = {
     "nan": "predicted has NaN scores",
@@ -33,35 +35,35 @@ _FAULTS = {
 }
 
 
-class Held(NamedTuple):
+class PendingBatch(NamedTuple):
     """A batch, reduced to (N, ...) tensors that are ours to keep. What does not apply is None."""
 
-    target: Tensor  # labels; positions where `cold` is given
+    target: Tensor  # labels; positions where `not_one_hot` is given
     predicted: Tensor | None  # labels; positions where `top` is given; None for one column of scores
     top: Tensor | None  # the highest score, NaN if any is
-    cold: Tensor | None  # rows of a one-hot target that are not one-hot
+    not_one_hot: Tensor | None  # rows of a one-hot target that are not one-hot
     weight: Tensor | None
     ambiguous: Tensor | None  # one flag for the whole batch
 
 
-def _stacked(batches: list[Held]) -> Held:
+def _stacked(batches: list[PendingBatch]) -> PendingBatch:
     """Batches of one shape, as (batches, rows) tensors."""
     columns = zip(*batches, strict=True)
-    return Held(*(None if c[0] is None else torch.stack(c).reshape(len(c), -1) for c in columns))  # type: ignore[arg-type]
+    return PendingBatch(*(None if c[0] is None else torch.stack(c).reshape(len(c), -1) for c in columns))  # type: ignore[arg-type]
 
 
 def hold(
     predicted: Tensor, target: Any, weight: Any, classes: Classes, rules: Rules
-) -> tuple[Classes, Held] | None:
+) -> tuple[Classes, PendingBatch] | None:
     """Reduce a batch, reading none of its values. None if that cannot be done, and the host must take it."""
     top: Tensor | None
     if weight is None and _is_usual(predicted, target, classes, rules):
         top, best = _winners(predicted.detach() if predicted.requires_grad else predicted, None)
-        return classes, Held(target.clone(), best, top, None, None, None)
+        return classes, PendingBatch(target.clone(), best, top, None, None, None)
     target = _target_beside(predicted, target, classes)
     if target is None or not predicted.numel() or predicted.is_complex() or predicted.layout != torch.strided:
         return None
-    predicted = predicted.detach() if predicted.requires_grad else predicted
+    predicted, target = _widened(predicted.detach()), _widened(target)
     one_hot, ambiguous = rules.one_hot, None
     if not shapes_decide(predicted, target, one_hot, rules.threshold):
         if one_hot or not classes.fixed:
@@ -72,15 +74,29 @@ def hold(
     if not classes.fixed:
         return None
     if weight is not None:
-        weight = spread_weights(_weight_beside(predicted, weight), batch.rows).expand(batch.rows).clone()
+        weight = _widened(_weight_beside(predicted, weight))
+        weight = spread_weights(weight, batch.rows).expand(batch.rows).clone()
     top, best = (
         _winners(batch.predicted, rules.threshold) if batch.scored else (None, batch.predicted.clone())
     )
     if batch.hot:
-        return classes, Held(
+        return classes, PendingBatch(
             (batch.target == 1).byte().argmax(1), best, top, not_hot(batch.target), weight, ambiguous
         )
-    return classes, Held(batch.target.clone(), best, top, None, weight, ambiguous)
+    return classes, PendingBatch(batch.target.clone(), best, top, None, weight, ambiguous)
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    """The same values in a type that torch can compute with: it only stores float8 and wide unsigned integers."""
+    if tensor.dtype in _UNSIGNED:
+        return tensor.long()
+    return tensor.float() if tensor.is_floating_point() and tensor.itemsize == 1 else tensor
+
+
+def _without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    if not torch.amp.is_autocast_available(device.type):
+        return nullcontext()
+    return torch.autocast(device.type, enabled=False)
 
 
 def _is_usual(predicted: Tensor, target: Any, classes: Classes, rules: Rules) -> bool:
@@ -91,6 +107,7 @@ def _is_usual(predicted: Tensor, target: Any, classes: Classes, rules: Rules) ->
         and target.ndim == 1
         and predicted.shape == (target.numel() or None, len(classes))
         and predicted.is_floating_point()
+        and predicted.itemsize > 1
         and predicted.layout is torch.strided
         and target.device == predicted.device
         and classes.fixed
@@ -164,7 +181,7 @@ class DeviceTally:
     def __init__(self, device: torch.device, classes: Classes, rules: Rules, host: Tally) -> None:
         self._device, self._classes, self._rules, self._host = device, classes, rules, host
         self._k = len(classes)
-        self._batches: list[Held] = []
+        self._batches: list[PendingBatch] = []
         self._form: list[Any] = []
         self._counted = 0
         self._sums: dict[str, Tensor] = {}
@@ -174,7 +191,7 @@ class DeviceTally:
             self._order = _uploaded(np.argsort(classes.labels), device)
             self._sorted = _uploaded(np.sort(classes.labels), device)
 
-    def add(self, batch: Held) -> None:
+    def add(self, batch: PendingBatch) -> None:
         """Take a batch from `hold`."""
         form = [batch.target.shape, *(None if tensor is None else tensor.dtype for tensor in batch)]
         if form != self._form:
@@ -214,7 +231,10 @@ class DeviceTally:
     def _count(self) -> None:
         if not self._batches:
             return
-        batch, self._batches = _stacked(self._batches), []
+        with _without_autocast(
+            self._device
+        ):  # under which torch refuses to stack the other half-precision type
+            batch, self._batches = _stacked(self._batches), []
         target, predicted, keep, faults = self._positions(batch)
         bad = torch.stack([self._note(kind, *fault) for kind, fault in faults.items()]).any(0)
         self._dropped = self._dropped + bad.sum()
@@ -233,7 +253,9 @@ class DeviceTally:
                 self._sums[name] = values.new_zeros(self._k**2)
             self._sums[name].index_add_(0, keys, values.flatten())
 
-    def _positions(self, batch: Held) -> tuple[Tensor, Tensor, Tensor, dict[str, tuple[Tensor, Tensor]]]:
+    def _positions(
+        self, batch: PendingBatch
+    ) -> tuple[Tensor, Tensor, Tensor, dict[str, tuple[Tensor, Tensor]]]:
         """Target and predicted positions, the rows that count, and each fault's rows and values."""
         faults = {}
         keep = torch.ones_like(batch.target, dtype=torch.bool)
@@ -242,12 +264,12 @@ class DeviceTally:
             keep = batch.weight > 0
         if batch.ambiguous is not None:
             faults["ambiguous"] = batch.ambiguous, batch.ambiguous
-        if batch.cold is None:
+        if batch.not_one_hot is None:
             target, stray = self._find(batch.target)
             keep = _without(keep, batch.target, self._rules.ignored_number(self._classes))
             faults["target"] = stray & keep, batch.target
         else:
-            target, faults["hot"] = batch.target, (batch.cold & keep, batch.cold)
+            target, faults["hot"] = batch.target, (batch.not_one_hot & keep, batch.not_one_hot)
             keep = _without(keep, target, self._classes.find(self._rules.ignore_index))
         if batch.top is None:
             assert batch.predicted is not None

@@ -82,8 +82,8 @@ def arrange(
         predicted = predicted[:, None] if scored else predicted
     elif predicted.ndim > 2 and predicted.shape[:-1] == target.shape:
         raise InputError(
-            f"{shapes}, so the classes seem to be on the last axis. Move the class axis to axis 1: "
-            "scores.movedim(-1, 1) in torch, np.moveaxis(scores, -1, 1) in NumPy."
+            f"{shapes}, so the classes seem to be on the last axis. Move the class axis to axis 1, "
+            "as in scores.movedim(-1, 1), or count them with MetricLogger(class_axis=-1)."
         )
     else:
         raise InputError(
@@ -99,6 +99,39 @@ def arrange(
             "scores alone, with an axis 1 of length 1, or leave threshold out."
         )
     return Arranged(predicted, target, scored)
+
+
+def with_classes_first(predicted: Any, target: Any, weight: Any) -> tuple[Any, Any, Any]:
+    """A batch of arrays or tensors whose class axis is last, with that axis moved to axis 1.
+
+    Label maps of one shape have no class axis. They and their weights all move alike, which changes no count.
+    """
+    ndim = max(predicted.ndim, target.ndim)
+    if predicted.ndim > target.ndim and predicted.shape[:-1] != target.shape:
+        raise InputError(
+            f"predicted has shape {tuple(predicted.shape)} and target {tuple(target.shape)}, but class_axis=-1 "
+            "says that the classes are on the last axis. If they are on axis 1, pass class_axis=1."
+        )
+
+    def moved(array: Any) -> Any:
+        if array is None or array.ndim != ndim:
+            return array
+        return np.moveaxis(array, -1, 1) if isinstance(array, np.ndarray) else array.movedim(-1, 1)
+
+    return moved(predicted), moved(target), moved(weight)
+
+
+def has_classes_on_axis_1(predicted: Any, target: Any) -> bool:
+    """Whether the shapes show (N, K, ...) scores. Raises `InputError` if (N, ..., K) fits them as well."""
+    target_shape = tuple(target.shape)
+    fits = _without_classes(predicted) == target_shape
+    if fits and predicted.shape[:-1] == target_shape and predicted.shape[1] > 1:
+        raise InputError(
+            f"predicted has shape {tuple(predicted.shape)} and target {target_shape}, so the classes could be "
+            "on axis 1 or on the last. Pass class_axis=1 to MetricLogger for (N, K, ...) scores, or "
+            "class_axis=-1 for (N, ..., K)."
+        )
+    return fits and predicted.shape[1] > 1
 
 
 def shapes_decide(predicted: Any, target: Any, one_hot: bool | None, threshold: float | None) -> bool:
@@ -181,7 +214,7 @@ def winners(scores: np.ndarray, threshold: float | None = None, keep: np.ndarray
         bad = np.isnan(scores).any(1) & (True if keep is None else keep)
         if bad.any():
             raise InputError(
-                f"predicted has NaN scores in {rows_of(bad)}. Mend the model's output, or drop them."
+                f"predicted has NaN scores in {rows_of(bad)}. Fix the model's output, or drop them."
             )
     return best
 
@@ -237,24 +270,25 @@ def _whole(values: np.ndarray, what: str) -> np.ndarray:
 def _from_fixed_width(values: np.ndarray, what: str) -> Text:
     """Number a large NumPy text array without making a Python string of every row.
 
-    Rows are hashed into buckets, and one row speaks for each bucket. Any row that differs from its
-    bucket's speaks for itself, so a collision costs time and nothing else.
+    It factorises: rows are hashed into buckets, and one representative of each bucket is kept. A row that
+    differs from its bucket's representative is kept too, so a collision costs time and nothing else.
     """
     flat = np.ascontiguousarray(values).reshape(-1)
     letters = flat.view(np.uint32).reshape(len(flat), -1)
     multipliers = np.random.default_rng(0).integers(2**32, size=letters.shape[1], dtype=np.uint32) | 1
     buckets = (np.einsum("ij,j->i", letters, multipliers) >> 12).astype(np.intp)
-    rows, speakers = np.arange(len(flat)), np.empty(1 << 20, np.intp)
-    speakers[buckets] = rows
-    speaker = speakers[buckets]
+    rows, row_of_bucket = np.arange(len(flat)), np.empty(1 << 20, np.intp)
+    row_of_bucket[buckets] = rows
+    representative = row_of_bucket[buckets]
     for start in range(0, len(flat), 8192):  # in blocks that stay in the cache
         block = slice(start, start + 8192)
-        differs = letters[block] != letters.take(speaker[block], axis=0)
+        differs = letters[block] != letters.take(representative[block], axis=0)
         if differs.any():
-            np.copyto(speaker[block], rows[block], where=differs.any(1))
-    speaking = np.flatnonzero(speaker == rows)
-    names, rows[speaking] = _numbered(flat[speaking], what)
-    return Text(names, rows[speaker].reshape(values.shape))
+            np.copyto(representative[block], rows[block], where=differs.any(1))
+    kept = np.flatnonzero(representative == rows)
+    codes = rows  # reuses the memory
+    names, codes[kept] = _numbered(flat[kept], what)
+    return Text(names, codes[representative].reshape(values.shape))
 
 
 class _Numbering(dict):

@@ -24,7 +24,7 @@ _HEADLINE = ("accuracy", "balanced_accuracy", "macro_precision", "macro_recall",
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class LabelledCounts:
     """`cells` with a label for each position. `ignored` is the position that the averages leave out."""
 
     labels: Sequence[Label]
@@ -32,7 +32,7 @@ class Reading:
     ignored: int | None = None
 
     @classmethod
-    def of(cls, classes: Classes, cells: Cells, ignore_index: Label | None) -> Reading:
+    def of(cls, classes: Classes, cells: Cells, ignore_index: Label | None) -> LabelledCounts:
         """Counts by position among `classes`, with learnt labels put in order."""
         order = classes.in_order(cells)
         if order is None:

@@ -45,6 +45,7 @@ def batches():
         "half threshold": ({"threshold": 0.3}, np.float16([[0.3], [0.31]]), np.array([1, 1]), None),
         "binary maps": ({"threshold": 0, "classes": 2}, maps - 2.0, maps[::-1] > 2, None),
         "score maps": ({}, rng.normal(size=(4, 5, 3, 6)), maps, rng.random(4)),
+        "classes last": ({"class_axis": -1}, rng.normal(size=(4, 3, 6, 5)), maps, rng.random(maps.shape)),
         "label maps": ({"classes": 5}, maps[::-1], maps, None),
         "one row": ({}, scores[0], np.array(3), None),
     }
@@ -199,3 +200,40 @@ def test_narrow_labels_are_not_mistaken_for_padding(device):
     m, labels = MetricLogger(200, ignore_index=-100), torch.tensor([156], dtype=torch.uint8, device=device)
     m.log(labels, labels)
     assert m.cells() == [(156, 156, 1)]
+
+
+@pytest.mark.parametrize("scores_type", [torch.float8_e4m3fn, torch.float8_e5m2, torch.uint16])
+@pytest.mark.parametrize("weight_type", [None, torch.uint16, torch.uint32, torch.float8_e4m3fn])
+def test_types_that_torch_only_stores(scores_type, weight_type, device):
+    scores = torch.tensor([[1, 2], [4, 0], [0, 8]], device=device).to(scores_type)
+    weight = weight_type and torch.tensor([1, 1, 2], device=device).to(weight_type)
+    m = MetricLogger(2)
+    m.log(scores, torch.tensor([1, 0, 0], device=device), weight)
+    assert m.accuracy == (0.5 if weight_type else 2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("own", "autocast"), [(torch.float16, torch.bfloat16), (torch.bfloat16, torch.float16)]
+)
+def test_half_precision_under_autocast(own, autocast, device):
+    m = MetricLogger(3)
+    with torch.autocast(device, autocast):
+        m.log(torch.eye(3, dtype=own, device=device), torch.tensor([0, 1, 1], device=device))
+        assert m.accuracy == 2 / 3
+
+
+@pytest.mark.parametrize("on_device", [True, False])
+def test_logging_in_a_compiled_step_compiles_nothing_again(on_device, monkeypatch):
+    monkeypatch.setattr(logger, "_stays_on_device", lambda values: on_device and torch.is_tensor(values))
+    m = MetricLogger(3)
+
+    @torch.compile(backend="eager")
+    def step(scores, target):
+        m.log(scores * 2, target)
+
+    torch.compiler.reset()
+    step(torch.eye(3), torch.tensor([0, 1, 1]))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for _ in range(139):
+            step(torch.eye(3), torch.tensor([0, 1, 1]))
+    assert (m.n, m.accuracy) == (420, 2 / 3)
