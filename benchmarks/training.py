@@ -16,10 +16,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from evalkit.trainers.data import Data, Split
+from evalkit.trainers.data import Data, DataSplit
 from evalkit.trainers.learner import Blueprint, build
 from evalkit.trainers.recipes import RECIPES
-from evalkit.trainers.settings import Settings
+from evalkit.trainers.settings import TrainingSettings
 from evalkit.trainers.torch_learner import pick_device
 from PIL import Image
 from torch import nn
@@ -32,7 +32,7 @@ GPU_STEPS = 300
 class Pictures(torch.utils.data.Dataset):
     """What torchvision's data sets do: one PIL picture a row, through the transforms."""
 
-    def __init__(self, split: Split, transform: Callable[[Image.Image], torch.Tensor]) -> None:
+    def __init__(self, split: DataSplit, transform: Callable[[Image.Image], torch.Tensor]) -> None:
         self.split, self.transform = split, transform
 
     def __len__(self) -> int:
@@ -58,7 +58,9 @@ def plain_network(name: str) -> nn.Sequential:
     return nn.Sequential(*blocks, nn.Flatten(), *dense, nn.Linear(512, 10))
 
 
-def plain_loop(name: str, data: Data, settings: Settings, device: str) -> tuple[Callable[[], float], int]:
+def plain_loop(
+    name: str, data: Data, settings: TrainingSettings, device: str
+) -> tuple[Callable[[], float], int]:
     steps = [transforms.RandomCrop(32, padding=4)] if "crop" in settings.augmentations else []
     normalise = transforms.Normalize(data.preprocessing.mean, data.preprocessing.std)
     transform = transforms.Compose(
@@ -81,7 +83,9 @@ def plain_loop(name: str, data: Data, settings: Settings, device: str) -> tuple[
     return epoch, sum(parameter.numel() for parameter in network.parameters())
 
 
-def evalkit_loop(name: str, data: Data, settings: Settings, device: str) -> tuple[Callable[[], float], int]:
+def evalkit_loop(
+    name: str, data: Data, settings: TrainingSettings, device: str
+) -> tuple[Callable[[], float], int]:
     learner = build(Blueprint(name, settings, data.classes, data.preprocessing), device)
     rates = np.full(len(data.train) // settings.batch_size, settings.learning_rate)
     random = np.random.default_rng(0)

@@ -15,28 +15,43 @@ from evalkit.files import atomic
 
 from .data import Preprocessing
 from .learner import Arrays, Blueprint
-from .settings import Settings
+from .settings import TrainingSettings
 
 BEST = Path("model", "best.npz")
 LAST = Path("model", "last.npz")
 EXPORT = Path("model", "model.pt2")
-DAMAGE = (BadZipFile, EOFError, LookupError, MemoryError, OSError, RuntimeError, TypeError, ValueError)
+DAMAGE = (
+    AttributeError,
+    BadZipFile,
+    EOFError,
+    LookupError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 @dataclass
 class Checkpoint:
-    """`arrays` holds "weights" and, while training is unfinished, also "moments" and "best"."""
+    """`arrays` holds "weights" and, while training is unfinished, also "moments" and "best".
+
+    `export_digest` is that of the program exported with these weights, by which it is told from a user's own.
+    """
 
     blueprint: Blueprint
     arrays: dict[str, Arrays] = field(default_factory=dict)
     history: list[dict[str, float]] = field(default_factory=list)
     fingerprint: str = ""
+    export_digest: str = ""
 
     def save(self, path: Path) -> None:
         about = {
             "blueprint": asdict(self.blueprint),
             "history": self.history,
             "fingerprint": self.fingerprint,
+            "export_digest": self.export_digest,
         }
         flat: dict[str, Any] = {"about": json.dumps(about)}
         for group, arrays in self.arrays.items():
@@ -53,7 +68,10 @@ class Checkpoint:
             for key in set(flat.files) - {"about"}:
                 group, name = key.split("/", 1)
                 arrays.setdefault(group, {})[name] = flat[key]
-            return cls(_blueprint(**about["blueprint"]), arrays, about["history"], about["fingerprint"])
+            blueprint = _blueprint(**about["blueprint"])
+            return cls(
+                blueprint, arrays, about["history"], about["fingerprint"], about.get("export_digest", "")
+            )
 
 
 @contextmanager
@@ -72,7 +90,9 @@ def reading(path: Path) -> Iterator[None]:
 def _blueprint(
     recipe: str, settings: dict[str, Any], classes: list[str], preprocessing: dict[str, Any]
 ) -> Blueprint:
-    return Blueprint(recipe, Settings(**_tuples(settings)), classes, Preprocessing(**_tuples(preprocessing)))
+    return Blueprint(
+        recipe, TrainingSettings(**_tuples(settings)), classes, Preprocessing(**_tuples(preprocessing))
+    )
 
 
 def _tuples(fields: dict[str, Any]) -> dict[str, Any]:

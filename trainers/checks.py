@@ -7,14 +7,14 @@ import numpy as np
 
 from evalkit import InputError
 
-from .data import Split
+from .data import DataSplit
 from .learner import Blueprint, build
 
 BATCH = 16
 MOST_STEPS = 500
 
 
-def check_model(blueprint: Blueprint, train: Split, device: str | None) -> str:
+def check_model(blueprint: Blueprint, train: DataSplit, device: str | None) -> str:
     """Check the first loss, and that the model can memorise one batch; return a line that says so.
 
     The checks train a copy, with an optimiser of their own, so the real run is the same without them.
@@ -49,7 +49,7 @@ def check_first_loss(loss: float, classes: int) -> None:
         )
 
 
-def _distinct(batch: Split) -> Split:
+def _distinct(batch: DataSplit) -> DataSplit:
     """Drop repeated pictures: no model can memorise one picture under two labels."""
     _, rows = np.unique(batch.images.reshape(len(batch), -1), axis=0, return_index=True)
     if len(rows) < 2:

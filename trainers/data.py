@@ -42,7 +42,7 @@ class Preprocessing:
 
 
 @dataclass(frozen=True)
-class Split:
+class DataSplit:
     """Rows of one split: uint8 `images` (N, H, W, C), and `target`, `ids` and `metadata` of length N."""
 
     images: np.ndarray
@@ -53,11 +53,11 @@ class Split:
     def __len__(self) -> int:
         return len(self.target)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> Split:
+    def __getitem__(self, rows: np.ndarray | slice) -> DataSplit:
         metadata = {name: column[rows] for name, column in self.metadata.items()}
-        return Split(self.images[rows], self.target[rows], self.ids[rows], metadata)
+        return DataSplit(self.images[rows], self.target[rows], self.ids[rows], metadata)
 
-    def subset(self, limit: int) -> Split:
+    def subset(self, limit: int) -> DataSplit:
         return self[sample_rows(len(self), limit)] if limit else self
 
 
@@ -68,9 +68,9 @@ class Data:
     name: str
     classes: list[str]
     preprocessing: Preprocessing
-    train: Split
-    val: Split
-    test: Split
+    train: DataSplit
+    val: DataSplit
+    test: DataSplit
     probes: dict[str, np.ndarray] = field(default_factory=dict)
 
     def subset(self, limit: int) -> Data:
@@ -113,7 +113,7 @@ def sample_rows(rows: int, most: int) -> np.ndarray:
     return np.sort(np.random.RandomState(SPLIT_SEED).permutation(rows)[:most])
 
 
-def hold_out(split: Split, size: int | float) -> tuple[Split, Split]:
+def hold_out(split: DataSplit, size: int | float) -> tuple[DataSplit, DataSplit]:
     """Part `split` into the rest and `size` rows (a count or a share), keeping the class balance."""
     rows = np.arange(len(split))
     rest, held = train_test_split(rows, test_size=size, stratify=split.target, random_state=SPLIT_SEED)

@@ -11,33 +11,35 @@ lazy from sklearn.datasets import load_digits
 
 from evalkit import InputError
 
-from .data import SPLIT_SEED, Data, Preprocessing, Split, hold_out
-from .settings import Settings
+from .data import SPLIT_SEED, Data, DataSplit, Preprocessing, hold_out
+from .settings import TrainingSettings
 
 
-def digits(folder: Path | None, settings: Settings) -> Data:
+def digits(folder: Path | None, settings: TrainingSettings) -> Data:
     if folder is not None:
         raise InputError("--data does not apply to digits, which comes with scikit-learn. Leave it out.")
     bunch = load_digits()
-    everything = Split(bunch.images.astype(np.uint8)[..., None], bunch.target, np.arange(len(bunch.target)))
+    everything = DataSplit(
+        bunch.images.astype(np.uint8)[..., None], bunch.target, np.arange(len(bunch.target))
+    )
     rest, test = hold_out(everything, 0.2)
     preprocessing = Preprocessing(8, (0.0,), (1.0,), white=16, ink="light", box=8, narrow=6, stroke=1.2)
     return Data("scikit-learn digits", list("0123456789"), preprocessing, *hold_out(rest, 0.2), test)
 
 
-def fashion_mnist(folder: Path | None, settings: Settings) -> Data:
+def fashion_mnist(folder: Path | None, settings: TrainingSettings) -> Data:
     classes, rest, test = _fetch("FashionMNIST", folder)
     preprocessing = Preprocessing(28, (0.5,), (0.5,), ink="light", box=28)
     return Data("Fashion-MNIST", classes, preprocessing, *hold_out(rest, 10_000), test)
 
 
-def cifar10(folder: Path | None, settings: Settings) -> Data:
+def cifar10(folder: Path | None, settings: TrainingSettings) -> Data:
     classes, rest, test = _fetch("CIFAR10", folder)
     preprocessing = Preprocessing(32, (0.4914, 0.4822, 0.4465), (0.247, 0.2435, 0.2616))
     return Data("CIFAR-10", classes, preprocessing, *hold_out(rest, 5_000), test)
 
 
-def noisy_mnist(folder: Path | None, settings: Settings) -> Data:
+def noisy_mnist(folder: Path | None, settings: TrainingSettings) -> Data:
     _, rest, test = _fetch("MNIST", folder)
     # Splitting first keeps both copies of a source picture on the same side.
     sources = (*hold_out(rest, 6_000), test)
@@ -48,7 +50,7 @@ def noisy_mnist(folder: Path | None, settings: Settings) -> Data:
     return Data(name, [], preprocessing, train, val, test, _non_digits())
 
 
-def add_noise(digits: Split, variant: str, random: np.random.RandomState) -> Split:
+def add_noise(digits: DataSplit, variant: str, random: np.random.RandomState) -> DataSplit:
     """Turn white-on-black `digits` into spoilt black-on-white ones, whose target is how much is left."""
     clean = 255 - digits.images
     t = random.uniform(size=len(digits))
@@ -63,7 +65,7 @@ def add_noise(digits: Split, variant: str, random: np.random.RandomState) -> Spl
     metadata = {"digit": np.tile(digits.target, len(kinds)).astype(str)}
     if len(kinds) > 1:
         metadata["noise"] = noise
-    return Split(images, target.astype(np.float32), ids, metadata)
+    return DataSplit(images, target.astype(np.float32), ids, metadata)
 
 
 def _legibility(p: np.ndarray) -> np.ndarray:
@@ -87,7 +89,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "evalkit"
 
 
-def _fetch(name: str, folder: Path | None) -> tuple[list[str], Split, Split]:
+def _fetch(name: str, folder: Path | None) -> tuple[list[str], DataSplit, DataSplit]:
     """The classes, training rows and test rows of a torchvision data set, downloaded if need be."""
     source, folder = getattr(torchvision.datasets, name), folder or cache_folder()
     try:
@@ -104,6 +106,6 @@ def _fetch(name: str, folder: Path | None) -> tuple[list[str], Split, Split]:
     return list(train.classes), _rows(train.data, train.targets), _rows(test.data, test.targets)
 
 
-def _rows(images: np.ndarray, target: list[int]) -> Split:
+def _rows(images: np.ndarray, target: list[int]) -> DataSplit:
     pixels = np.asarray(images)
-    return Split(pixels.reshape(*pixels.shape[:3], -1), np.asarray(target), np.arange(len(pixels)))
+    return DataSplit(pixels.reshape(*pixels.shape[:3], -1), np.asarray(target), np.arange(len(pixels)))

@@ -1,22 +1,19 @@
 """Export a trained network with torch.export, for programs that have no evalkit."""
 
 import io
-from pathlib import Path
 
 import numpy as np
 import torch
-
-from evalkit.files import write_atomic
 
 from .learner import Arrays, Blueprint
 from .networks import Network
 from .torch_learner import as_input
 
 
-def export(blueprint: Blueprint, weights: Arrays, images: np.ndarray, path: Path) -> None:
-    """Save a CPU program that takes any number of pictures (N, C, H, W) in 0..1.
+def export(blueprint: Blueprint, weights: Arrays, images: np.ndarray) -> bytes:
+    """A saved CPU program that takes any number of pictures (N, C, H, W) in 0..1.
 
-    It is written only once a reloaded copy agrees with the network on some of the uint8 `images`.
+    It is returned only once a reloaded copy agrees with the network on some of the uint8 `images`.
     """
     network = Network(blueprint).eval()
     network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
@@ -32,4 +29,4 @@ def export(blueprint: Blueprint, weights: Arrays, images: np.ndarray, path: Path
     with torch.no_grad():
         for batch in (pictures[:1], pictures):
             torch.testing.assert_close(reloaded(batch), network(batch), rtol=1e-4, atol=1e-4)
-    write_atomic(path, saved.getvalue())
+    return saved.getvalue()

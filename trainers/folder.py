@@ -9,9 +9,9 @@ import numpy as np
 from evalkit import InputError
 from evalkit.progress import track
 
-from .data import Data, Preprocessing, Split, sample_rows
+from .data import Data, DataSplit, Preprocessing, sample_rows
 from .pictures import open_picture, prepare
-from .settings import Settings
+from .settings import TrainingSettings
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
@@ -38,7 +38,7 @@ LAYOUT = "Lay the pictures out as DIR/CLASS/picture.jpg, or as DIR/train/CLASS/ 
 type Files = list[tuple[Path, str]]  # each picture with its class
 
 
-def read_folder(root: Path | None, settings: Settings) -> Data:
+def read_folder(root: Path | None, settings: TrainingSettings) -> Data:
     """Decode the pictures under `root`. A missing validation or test split is cut from the training one."""
     if root is None or not root.is_dir():
         problem = f"{root} is not a folder" if root else "The folder recipe needs --data DIR"
@@ -120,15 +120,15 @@ def _check_size(files: Iterable[Files], preprocessing: Preprocessing, root: Path
         )
 
 
-def _decode(files: Files, root: Path, classes: list[str], preprocessing: Preprocessing) -> Split:
+def _decode(files: Files, root: Path, classes: list[str], preprocessing: Preprocessing) -> DataSplit:
     images = np.empty((len(files), preprocessing.size, preprocessing.size, 3), np.uint8)
     for row, (path, _) in enumerate(track(files, "Reading pictures", len(files))):
         images[row] = prepare(open_picture(path, str(path)), preprocessing)
     target = np.searchsorted(classes, [label for _, label in files])
-    return Split(images, target, np.array([path.relative_to(root).as_posix() for path, _ in files]))
+    return DataSplit(images, target, np.array([path.relative_to(root).as_posix() for path, _ in files]))
 
 
-def _cut(rows: Split, wanted: list[str], classes: list[str]) -> dict[str, Split]:
+def _cut(rows: DataSplit, wanted: list[str], classes: list[str]) -> dict[str, DataSplit]:
     """Move a share of each class into each `wanted` split.
 
     Pictures go by a hash of their pixels, so that copies of one picture stay on the same side.

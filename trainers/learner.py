@@ -8,8 +8,8 @@ import numpy as np
 
 from evalkit import InputError
 
-from .data import Preprocessing, Split
-from .settings import Settings
+from .data import DataSplit, Preprocessing
+from .settings import TrainingSettings
 lazy from .numpy_learner import NumpyLearner
 lazy from .torch_learner import TorchLearner
 
@@ -21,7 +21,7 @@ class Blueprint:
     """All that it takes to build a model afresh. `classes` is empty for a regression."""
 
     recipe: str
-    settings: Settings
+    settings: TrainingSettings
     classes: list[str]
     preprocessing: Preprocessing
 
@@ -31,7 +31,9 @@ class Learner(Protocol):
 
     parameters: int
 
-    def fit(self, split: Split, order: np.ndarray, rates: np.ndarray, seed: int) -> tuple[float, np.ndarray]:
+    def fit(
+        self, split: DataSplit, order: np.ndarray, rates: np.ndarray, seed: int
+    ) -> tuple[float, np.ndarray]:
         """Take one step a rate, over the rows `order` in batches; return their mean loss and outputs."""
 
     def predict(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

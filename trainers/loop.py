@@ -11,9 +11,9 @@ from evalkit import InputError, MetricLogger
 from evalkit.progress import track
 
 from .checkpoint import Checkpoint
-from .data import Data, Split
+from .data import Data, DataSplit
 from .learner import Learner, mean_loss
-from .settings import Settings
+from .settings import TrainingSettings
 
 BATCH_PIXELS = 2**17  # a batch for prediction: 167 pictures at 28 x 28
 
@@ -44,13 +44,13 @@ def best_epoch(history: list[dict[str, float]]) -> int:
     return 1 + int(np.argmax([row.get("val_accuracy", -row["val_loss"]) for row in history]))
 
 
-def finished(history: list[dict[str, float]], settings: Settings) -> bool:
+def finished(history: list[dict[str, float]], settings: TrainingSettings) -> bool:
     if history and settings.patience and len(history) - best_epoch(history) >= settings.patience:
         return True
     return len(history) >= settings.epochs
 
 
-def learning_rates(settings: Settings, epoch: int, steps: int) -> np.ndarray:
+def learning_rates(settings: TrainingSettings, epoch: int, steps: int) -> np.ndarray:
     """The rate at each of the `steps` steps of `epoch`, which counts from 1."""
     done = (epoch - 1 + np.arange(steps) / steps) / settings.epochs
     if settings.schedule == "constant":
@@ -63,7 +63,7 @@ def learning_rates(settings: Settings, epoch: int, steps: int) -> np.ndarray:
     return settings.learning_rate * share
 
 
-def batches(split: Split, description: str = "", pixels: int = BATCH_PIXELS) -> Iterator[Split]:
+def batches(split: DataSplit, description: str = "", pixels: int = BATCH_PIXELS) -> Iterator[DataSplit]:
     """`split` in order, in batches of about `pixels` pixels, under a progress bar if `description` names one."""
     size = max(16, pixels // math.prod(split.images.shape[1:3]))
     starts = range(0, len(split), size)
@@ -77,7 +77,7 @@ def accuracy(outputs: np.ndarray, target: np.ndarray) -> float:
     return logger.accuracy
 
 
-def _epoch(learner: Learner, data: Data, settings: Settings, epoch: int) -> dict[str, float]:
+def _epoch(learner: Learner, data: Data, settings: TrainingSettings, epoch: int) -> dict[str, float]:
     # An epoch's randomness comes from the seed and its number, so a resumed run repeats an unbroken one.
     random = np.random.default_rng([settings.seed, epoch])
     order = random.permutation(len(data.train))
@@ -98,7 +98,7 @@ def _epoch(learner: Learner, data: Data, settings: Settings, epoch: int) -> dict
     return row | {"learning_rate": float(rates[0])}
 
 
-def _check_finite(loss: float, epoch: int, settings: Settings) -> None:
+def _check_finite(loss: float, epoch: int, settings: TrainingSettings) -> None:
     if not math.isfinite(loss):
         raise InputError(
             f"Training diverged in epoch {epoch}: the loss is {loss}. Start again with --overwrite and a "

@@ -40,7 +40,7 @@ class Residual(nn.Sequential):
         return input + super().forward(input)
 
 
-class Scale(nn.Module):
+class ScaleOutput(nn.Module):
     """Shrinks ResNet-9's pooled maxima, which would otherwise start it far from ln K."""
 
     def forward(self, features: Tensor) -> Tensor:
@@ -100,7 +100,7 @@ def _resnet9() -> nn.Module:
         Residual(conv(512, 512), conv(512, 512)),
         nn.MaxPool2d(4),
         nn.Flatten(),
-        Scale(),
+        ScaleOutput(),
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .data import Split
+from .data import DataSplit
 from .learner import Arrays, Blueprint, log_softmax, mean_loss
 
 
@@ -44,7 +44,9 @@ class NumpyLearner:
         self._moments["step"] = np.zeros(())
         self.parameters = sum(value.size for value in self._weights.values())
 
-    def fit(self, split: Split, order: np.ndarray, rates: np.ndarray, seed: int) -> tuple[float, np.ndarray]:
+    def fit(
+        self, split: DataSplit, order: np.ndarray, rates: np.ndarray, seed: int
+    ) -> tuple[float, np.ndarray]:
         images, target, size = split.images[order], split.target[order], self._settings.batch_size
         x = self._inputs(shift(images, np.random.default_rng(seed)) if self._settings.augment else images)
         outputs = np.empty((len(x), len(self._weights["b2"])))

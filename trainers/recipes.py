@@ -11,7 +11,7 @@ from evalkit import InputError
 from . import datasets
 from .data import Data
 from .folder import read_folder
-from .settings import Settings, customise
+from .settings import TrainingSettings, customise
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,12 @@ class Recipe:
     """The first of `models`, and of `variants`, is the default."""
 
     name: str
-    load: Callable[[Path | None, Settings], Data]
-    models: list[Settings]
+    load: Callable[[Path | None, TrainingSettings], Data]
+    models: list[TrainingSettings]
     card: dict[str, Any]
     variants: tuple[str, ...] = ()
 
-    def settings(self, options: dict[str, Any]) -> Settings:
+    def settings(self, options: dict[str, Any]) -> TrainingSettings:
         """The chosen model's defaults, with the user's `options` laid over them."""
         models = {settings.model: settings for settings in self.models}
         defaults = models[self._choose("model", options, tuple(models))]
@@ -40,8 +40,8 @@ class Recipe:
         return options[option]
 
 
-SVM = Settings("svm")
-_adamw = partial(Settings, optimizer="adamw", batch_size=128, schedule="one-cycle")
+SVM = TrainingSettings("svm")
+_adamw = partial(TrainingSettings, optimizer="adamw", batch_size=128, schedule="one-cycle")
 _augmented = partial(_adamw, augment=True)
 _fashion = partial(
     _augmented, learning_rate=2e-3, weight_decay=0.01, schedule="cosine", patience=4, augmentations=("flip",)
@@ -51,7 +51,7 @@ DIGITS = Recipe(
     "digits",
     datasets.digits,
     [
-        Settings(
+        TrainingSettings(
             "numpy",
             epochs=60,
             optimizer="adam",

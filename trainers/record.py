@@ -12,7 +12,7 @@ import yaml
 from evalkit import RunWriter
 from evalkit.files import write_atomic
 
-from .data import Data, Split, to_bytes
+from .data import Data, DataSplit, to_bytes
 from .learner import Blueprint
 from .loop import batches
 from .recipes import RECIPES
@@ -36,6 +36,12 @@ def record(
     score_kind = "ranking" if blueprint.settings.model == "svm" else "logits"
     kind: dict[str, Any] = {"score_kind": score_kind} if data.classes else {"task": "regression"}
     about = {"name": _name(blueprint), "dataset": data.name, **kind}
+    # Predicting comes first, so that the old run stays whole if it fails or is interrupted.
+    predictions = [
+        (name, part, *_predicted(part, predict))
+        for name, split in (("val", data.val), ("test", data.test))
+        for part in batches(split, f"Predicting {name}", PART_PIXELS)
+    ]
     with RunWriter(folder, data.classes or None, overwrite=True, distributed=False, **about) as run:
         run.describe(**_common_facts(blueprint, data, predict))
         run.describe(**facts)
@@ -44,26 +50,25 @@ def record(
         for part in batches(data.train, "Noting the training pictures", PART_PIXELS):
             run.log_reference(part.target, ids=part.ids, images=to_bytes(part.images, data.preprocessing))
             run.flush()
-        for name, split in (("val", data.val), ("test", data.test)):
-            for part in batches(split, f"Predicting {name}", PART_PIXELS):
-                _log_part(run, name, part, to_bytes(part.images, data.preprocessing), predict)
+        for name, part, outputs, embeddings in predictions:
+            run.log(
+                outputs,
+                part.target,
+                split=name,
+                ids=part.ids,
+                images=to_bytes(part.images, data.preprocessing),
+                embeddings=embeddings,
+                metadata=part.metadata or None,
+            )
+            run.flush()
     if not (card := folder / "card.yaml").exists():
         text = yaml.safe_dump(RECIPES[blueprint.recipe].card, sort_keys=False, allow_unicode=True)
         write_atomic(card, text.encode("utf-8"))
 
 
-def _log_part(run: RunWriter, name: str, part: Split, pictures: np.ndarray, predict: Predict) -> None:
+def _predicted(part: DataSplit, predict: Predict) -> tuple[np.ndarray, np.ndarray | None]:
     outputs, embeddings = zip(*(predict(batch.images) for batch in batches(part)), strict=True)
-    run.log(
-        np.concatenate(outputs),
-        part.target,
-        split=name,
-        ids=part.ids,
-        images=pictures,
-        embeddings=None if embeddings[0] is None else np.concatenate(embeddings),
-        metadata=part.metadata or None,
-    )
-    run.flush()
+    return np.concatenate(outputs), None if embeddings[0] is None else np.concatenate(embeddings)
 
 
 def _name(blueprint: Blueprint) -> str:

@@ -30,7 +30,7 @@ DESCRIPTIONS = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     """One model's training settings. Zero or empty means that the model has no such thing."""
 
     model: str
@@ -62,7 +62,7 @@ def flag(option: str) -> str:
     return "--" + option.replace("_", "-")
 
 
-def customise(defaults: Settings, options: dict[str, Any], recipe: str) -> Settings:
+def customise(defaults: TrainingSettings, options: dict[str, Any], recipe: str) -> TrainingSettings:
     """Lay `options` over `defaults`, refusing values out of range and options that would do nothing."""
     for option, value in options.items():
         if not _honours(defaults, option, value):
@@ -80,7 +80,7 @@ def customise(defaults: Settings, options: dict[str, Any], recipe: str) -> Setti
     return settings
 
 
-def _honours(defaults: Settings, option: str, value: Any) -> bool:
+def _honours(defaults: TrainingSettings, option: str, value: Any) -> bool:
     match option:
         case "augment":
             return not value or bool(defaults.augmentations)

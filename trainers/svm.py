@@ -11,7 +11,7 @@ MOST_ROWS = 10_000  # the kernel grows with the square of the training rows
 PENALTIES = (1, 10, 100)
 
 
-class Baseline:
+class SvmBaseline:
     """Fits one machine for each penalty C, and keeps the best on validation."""
 
     def __init__(self, data: Data) -> None:

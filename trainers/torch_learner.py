@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from evalkit import InputError
 from evalkit.progress import track
 
 from .augment import AUGMENTATIONS, mixup
-from .data import Split
+from .data import DataSplit
 from .learner import Arrays, Blueprint
 from .networks import Network
 
@@ -34,6 +36,25 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but on MPS it has given batch norm wrong gradients (pytorch#175189, #174345)."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """Turn off TF32, by which CUDA devices round float32 inputs to 10 bits, as cuDNN does by default."""
+    backends: list[Any] = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]  # type: ignore[attr-defined]
+    before = [backend.fp32_precision for backend in backends]
+    for backend in backends:
+        backend.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
+
+
 def keep_freed_memory() -> None:
     """Have glibc reuse large blocks. By default it returns them, and each step faults them in anew."""
     if platform.libc_ver()[0] == "glibc":
@@ -52,9 +73,10 @@ class TorchLearner:
         self._settings, self._classes = blueprint.settings, len(blueprint.classes)
         self._device = pick_device(device)
         self._mixed = has_bfloat16(self._device)
+        self._layout = memory_format(self._device)
         torch.manual_seed(self._settings.seed)
         self._network = Network(blueprint, pretrained).to(self._device)
-        self._network.to(memory_format=torch.channels_last)
+        self._network.to(memory_format=self._layout)
         self._optimizer = self._make_optimizer()
         self.parameters = sum(parameter.numel() for parameter in self._network.parameters())
 
@@ -66,7 +88,9 @@ class TorchLearner:
             return torch.optim.SGD(parameters, momentum=0.9, **options)
         return (torch.optim.AdamW if name == "adamw" else torch.optim.Adam)(parameters, fused=True, **options)
 
-    def fit(self, split: Split, order: np.ndarray, rates: np.ndarray, seed: int) -> tuple[float, np.ndarray]:
+    def fit(
+        self, split: DataSplit, order: np.ndarray, rates: np.ndarray, seed: int
+    ) -> tuple[float, np.ndarray]:
         keep_freed_memory()
         torch.manual_seed(seed)
         self._network.train()
@@ -85,7 +109,7 @@ class TorchLearner:
             pictures = AUGMENTATIONS[name](pictures)
         if self._settings.mixup:
             pictures, target = mixup(pictures, target, self._classes, self._settings.mixup)
-        return pictures.contiguous(memory_format=torch.channels_last), target
+        return pictures.contiguous(memory_format=self._layout), target
 
     def _step(self, pictures: Tensor, target: Tensor, rate: float) -> tuple[Tensor, Tensor]:
         with torch.autocast("cuda" if pictures.is_cuda else "cpu", torch.bfloat16, enabled=self._mixed):
@@ -99,9 +123,11 @@ class TorchLearner:
         return loss.detach(), output.detach()
 
     @torch.no_grad()
+    @full_float32()
     def predict(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # In float32 throughout, so that the saved predictions are those of the exported model.
-        features = self._network.eval().features(as_input(self._tensor(images)))
+        pictures = as_input(self._tensor(images)).contiguous(memory_format=self._layout)
+        features = self._network.eval().features(pictures)
         outputs, features = self._network.head(features).cpu(), features.cpu()
         if features.ndim == 4:  # a whole feature map would be thousands of numbers a row
             features = functional.adaptive_avg_pool2d(features, 2).flatten(1)

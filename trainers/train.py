@@ -1,23 +1,26 @@
 """The shared path: look at the data, split, build, check, train, test once, export."""
 
 import re
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from evalkit import InputError
+from evalkit.errors import warn_user
 
 from .checkpoint import BEST, EXPORT, LAST, Checkpoint, reading
 from .checks import check_model
 from .data import Data
-from .learner import Blueprint, build, require
+from .learner import Arrays, Blueprint, build, require
 from .loop import best_epoch, fit, note
 from .recipes import find_recipe
 from .record import record
-from .settings import Settings, flag
+from .run_folder import check_path, hold_folder, replace_model, save_progress
+from .settings import TrainingSettings, flag
 lazy from .export import export
-lazy from .svm import MOST_ROWS, Baseline
+lazy from .svm import MOST_ROWS, SvmBaseline
 lazy from .torch_learner import pick_device
 
 RUNS = Path("runs")
@@ -47,34 +50,49 @@ def train(
 
     An option left at None takes the recipe's default, and `output` a fresh numbered folder under runs/.
     `limit` keeps at most that many rows of each split. `resume` carries on an interrupted run with its
-    own settings. Raises InputError for an option that the recipe cannot honour.
+    own settings. Raises InputError for an option that the recipe cannot honour, and for a folder
+    that another training is using.
     """
     given = {"model": model, "variant": variant, "epochs": epochs, "learning_rate": learning_rate}
     given |= {"optimizer": optimizer, "batch_size": batch_size, "seed": seed, "hidden": hidden}
     given |= {"augment": augment, "mixup": mixup, "limit": limit}
     options = {option: value for option, value in given.items() if value is not None}
-    recipe, output, state = find_recipe(name), Path(output).expanduser() if output else None, None
+    recipe = find_recipe(name)
+    folder = Path(output).expanduser() if output else None
+    if resume and overwrite:
+        raise InputError("--resume carries a run on and --overwrite starts it again. Give only one.")
     if resume:
-        output, state = _interrupted(name, output, options, overwrite)
-    elif output:
-        _check_free(output, overwrite)
-    settings = state.blueprint.settings if state else recipe.settings(options)
-    _check_machine(name, settings, device)
+        folder = _unfinished_folder(name, folder)
+    with ExitStack() as held:
+        if folder:
+            held.enter_context(hold_folder(folder))
+        state = _resumed_state(name, folder, options) if folder and resume else None
+        if folder and not (resume or overwrite):
+            _check_free(folder)
+        settings = state.blueprint.settings if state else recipe.settings(options)
+        _check_machine(name, settings, device)
 
-    dataset = recipe.load(Path(data) if data else None, settings).subset(settings.limit)
-    note(dataset.summary())
-    blueprint = Blueprint(name, settings, dataset.classes, dataset.preprocessing)
-    if settings.model == "svm":
-        return _train_baseline(blueprint, dataset, output)
-    if state is None:
-        note(check_model(blueprint, dataset.train, device))
-        state = Checkpoint(blueprint, fingerprint=dataset.fingerprint())
-    elif state.fingerprint != dataset.fingerprint():
-        raise InputError(f"{output} was started on other pictures or labels. Give the same --data as then.")
-    return _train_network(state, dataset, output or _fresh_folder(name), device)
+        dataset = recipe.load(Path(data) if data else None, settings).subset(settings.limit)
+        note(dataset.summary())
+        blueprint = Blueprint(name, settings, dataset.classes, dataset.preprocessing)
+        if state and state.fingerprint != dataset.fingerprint():
+            raise InputError(
+                f"{folder} was started on other pictures or labels. Give the same --data as then."
+            )
+        if state is None and settings.model != "svm":
+            note(check_model(blueprint, dataset.train, device))
+            state = Checkpoint(blueprint, fingerprint=dataset.fingerprint())
+        if folder is None:
+            folder = _fresh_folder(name)
+            held.enter_context(hold_folder(folder))
+        if state is None:
+            _train_baseline(blueprint, dataset, folder)
+        else:
+            _train_network(state, dataset, folder, device)
+        return folder
 
 
-def _train_network(state: Checkpoint, data: Data, folder: Path, device: str | None) -> Path:
+def _train_network(state: Checkpoint, data: Data, folder: Path, device: str | None) -> None:
     blueprint = state.blueprint
     learner = build(blueprint, device, pretrained=not state.history)
     if state.history:
@@ -82,36 +100,40 @@ def _train_network(state: Checkpoint, data: Data, folder: Path, device: str | No
             learner.restore(state.arrays["weights"], state.arrays["moments"])
         note(f"Resuming after epoch {len(state.history)}.")
     try:
-        state.save(folder / LAST)
+        save_progress(folder, state)
         fit(learner, data, state, folder / LAST)
         kept = best_epoch(state.history)
         note(f"Keeping the weights of epoch {kept}, the best on validation.")
-        # From here on an overwritten run's model would no longer match the predictions beside it.
-        _remove(folder, BEST, EXPORT)
+        weights = learner.weights()
+        program = _exported(blueprint, weights, data)
         facts = {"parameters": learner.parameters, "seed": blueprint.settings.seed, "kept_epoch": kept}
         record(folder, blueprint, data, learner.predict, state.history, facts)
-        Checkpoint(blueprint, {"weights": learner.weights()}).save(folder / BEST)
-        if blueprint.settings.model != "numpy":
-            export(blueprint, learner.weights(), data.val.images, folder / EXPORT)
+        replace_model(folder, Checkpoint(blueprint, {"weights": weights}), program)
     except KeyboardInterrupt:
         note(f"Stopped. To carry on, repeat the command with: -o {folder} --resume")
         raise
-    _remove(folder, LAST)
-    return folder
 
 
-def _train_baseline(blueprint: Blueprint, data: Data, folder: Path | None) -> Path:
+def _exported(blueprint: Blueprint, weights: Arrays, data: Data) -> bytes | None:
+    if blueprint.settings.model == "numpy":
+        return None
+    try:
+        return export(blueprint, weights, data.val.images)
+    except (AssertionError, RuntimeError) as error:  # no reason to lose the weights and predictions
+        warn_user(f"The run will have no {EXPORT.as_posix()}, since exporting failed: {error}")
+        return None
+
+
+def _train_baseline(blueprint: Blueprint, data: Data, folder: Path) -> None:
     data = replace(data, train=data.train.subset(MOST_ROWS))
-    baseline = Baseline(data)
-    folder = folder or _fresh_folder(blueprint.recipe)
-    _remove(folder, BEST, EXPORT, LAST)
+    baseline = SvmBaseline(data)
     # The kernel is of pixels in 0..1, whatever the recipe's networks subtract and divide by.
     data = replace(data, preprocessing=replace(data.preprocessing, mean=(0.0,), std=(1.0,)))
     record(folder, blueprint, data, baseline.predict, [], {"settings": baseline.settings})
-    return folder
+    replace_model(folder)
 
 
-def _check_machine(name: str, settings: Settings, device: str | None) -> None:
+def _check_machine(name: str, settings: TrainingSettings, device: str | None) -> None:
     if name != "digits":
         require("torch", "torchvision", "timm", purpose=f"Training {name}")
     if settings.model not in ("numpy", "svm"):
@@ -122,13 +144,7 @@ def _check_machine(name: str, settings: Settings, device: str | None) -> None:
         raise InputError(f"{name} --model {settings.model} runs on the CPU alone. Leave out --device.")
 
 
-def _check_free(folder: Path, overwrite: bool) -> None:
-    """Refuse now, not after hours of training, a folder that the run could not be written to."""
-    for path in (folder / "model", folder, *folder.parents):
-        if path.exists() and not path.is_dir():
-            raise InputError(f"{path} is a file, where the run needs a folder. Choose another -o.")
-    if overwrite:
-        return
+def _check_free(folder: Path) -> None:
     if (folder / LAST).exists():
         raise InputError(f"{folder} holds an unfinished run. Add --resume, or --overwrite to start again.")
     if any((folder / file).exists() for file in ("run.json", BEST, EXPORT)) or any(
@@ -137,16 +153,16 @@ def _check_free(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{folder} already holds a run. Choose another folder, or add --overwrite.")
 
 
-def _interrupted(
-    name: str, folder: Path | None, options: dict[str, Any], overwrite: bool
-) -> tuple[Path, Checkpoint]:
-    """The run to resume, by default the last unfinished one of this recipe under runs/, and its state."""
-    if overwrite:
-        raise InputError("--resume carries a run on and --overwrite starts it again. Give only one.")
+def _unfinished_folder(name: str, folder: Path | None) -> Path:
+    """The run to resume: by default, the last unfinished one of this recipe under runs/."""
     unfinished = [path for _, path in _numbered(name) if (path / LAST).is_file()]
     folder = folder or (unfinished[-1] if unfinished else RUNS)
     if not (folder / LAST).is_file():
         raise InputError(f"{folder} holds no unfinished {name} run. Name one with -o, or leave out --resume.")
+    return folder
+
+
+def _resumed_state(name: str, folder: Path, options: dict[str, Any]) -> Checkpoint:
     state = Checkpoint.load(folder / LAST)
     if state.blueprint.recipe != name:
         raise InputError(f"{folder} is a {state.blueprint.recipe} run, so it cannot resume as {name}.")
@@ -156,7 +172,7 @@ def _interrupted(
                 f"{folder} was started with {flag(option)} {started}, not {value}. "
                 "A resumed run keeps its settings, so leave the option out."
             )
-    return folder, state
+    return state
 
 
 def _numbered(name: str) -> list[tuple[int, Path]]:
@@ -165,7 +181,7 @@ def _numbered(name: str) -> list[tuple[int, Path]]:
 
 
 def _fresh_folder(name: str) -> Path:
-    _check_free(RUNS, overwrite=True)
+    check_path(RUNS)
     numbers = count(max((number for number, _ in _numbered(name)), default=0) + 1)
     while True:
         folder = RUNS / f"{name}-{next(numbers)}"
@@ -174,8 +190,3 @@ def _fresh_folder(name: str) -> Path:
         except FileExistsError:  # another run, started at the same moment, has taken the number
             continue
         return folder
-
-
-def _remove(folder: Path, *files: Path) -> None:
-    for file in files:
-        (folder / file).unlink(missing_ok=True)

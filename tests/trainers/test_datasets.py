@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from evalkit.trainers import datasets
-from evalkit.trainers.data import Split
+from evalkit.trainers.data import DataSplit
 from evalkit.trainers.recipes import RECIPES
 from scipy.special import expit
 from sklearn.datasets import load_digits
@@ -43,7 +43,7 @@ def test_split_sizes_and_no_source_picture_on_both_sides(name, sizes, data_dir, 
 def half_inked(count):
     images = np.zeros((count, 100, 100, 1), np.uint8)
     images[:, :50] = 255
-    return Split(images, np.zeros(count, int), np.arange(count))
+    return DataSplit(images, np.zeros(count, int), np.arange(count))
 
 
 def test_noise_targets_are_the_share_left_unspoilt():

@@ -12,7 +12,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from evalkit.trainers import loop, torch_learner  # noqa: E402
-from evalkit.trainers.data import Preprocessing, Split  # noqa: E402
+from evalkit.trainers.data import DataSplit, Preprocessing  # noqa: E402
 from evalkit.trainers.learner import Blueprint, build  # noqa: E402
 from evalkit.trainers.predict import Model  # noqa: E402
 from evalkit.trainers.recipes import RECIPES  # noqa: E402
@@ -108,7 +108,9 @@ def take_steps(name, options, device):
     preprocessing = Preprocessing(side, (0.5,) * channels, (0.25,) * channels)
     learner = build(Blueprint(name, RECIPES[name].settings(options), classes, preprocessing), device)
     images = np.random.default_rng(0).integers(256, size=(6, side, side, channels), dtype=np.uint8)
-    split = Split(images, np.arange(6) if classes else np.linspace(0, 1, 6, dtype=np.float32), np.arange(6))
+    split = DataSplit(
+        images, np.arange(6) if classes else np.linspace(0, 1, 6, dtype=np.float32), np.arange(6)
+    )
     losses = [learner.fit(split, np.arange(6), np.array([2e-5]), seed=0)[0] for _ in range(3)]
     return losses, learner.predict(images)[0]
 
@@ -167,3 +169,21 @@ def test_models_learn_on_a_gpu(name, options):
 def test_a_missing_device_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"no --device 'cuda:99'.*cpu"):
         train("cifar10", tmp_path, device="cuda:99")
+
+
+def test_prediction_turns_off_tf32_and_training_on_mps_keeps_the_plain_layout(fashion_run, monkeypatch):
+    layout = torch_learner.memory_format(torch.device("mps"))
+    monkeypatch.setattr(torch_learner, "memory_format", lambda device: layout)
+    blueprint = Model(fashion_run).blueprint
+    learner, seen = build(blueprint, "cpu"), []
+
+    def watch(layer, inputs):
+        seen.append((inputs[0].is_contiguous(), torch.backends.cudnn.conv.fp32_precision))
+
+    last = [layer for layer in learner._network.modules() if isinstance(layer, torch.nn.Conv2d)][-1]
+    last.register_forward_pre_hook(watch)
+    before = torch.backends.cudnn.conv.fp32_precision
+    learner.predict(np.zeros((2, 28, 28, 1), np.uint8))
+    assert seen == [(True, "ieee")]
+    assert last.weight.is_contiguous()
+    assert torch.backends.cudnn.conv.fp32_precision == before

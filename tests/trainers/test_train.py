@@ -13,7 +13,7 @@ import yaml
 from evalkit.trainers import checks, learner, loop
 from evalkit.trainers.numpy_learner import NumpyLearner
 from evalkit.trainers.recipes import DIGITS
-from evalkit.trainers.settings import Settings
+from evalkit.trainers.settings import TrainingSettings
 from evalkit.trainers.train import train
 
 from evalkit import InputError, evaluate
@@ -227,7 +227,7 @@ def test_neither_the_checks_nor_the_test_split_shape_the_model(digits_run, tmp_p
 
 def test_schedules():
     def rates(schedule):
-        settings = Settings("any", epochs=2, learning_rate=1.0, schedule=schedule)
+        settings = TrainingSettings("any", epochs=2, learning_rate=1.0, schedule=schedule)
         return np.concatenate([loop.learning_rates(settings, epoch, 50) for epoch in (1, 2)])
 
     assert set(rates("constant")) == {1}
