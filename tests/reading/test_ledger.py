@@ -339,3 +339,18 @@ def test_any_table_gives_the_right_figure_or_a_question_that_leads_to_it(tmp_pat
             for flags, result in found.items():
                 assert result in map(figure, [last] if flags == "--repeats last" else copies), seed
     assert asked
+
+
+def test_each_ranks_last_pass_counts(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    passes = [table(skill=0.3)[:64], table()]
+    writers = []
+    for rank in (0, 1):
+        monkeypatch.setenv("RANK", str(rank))
+        writers.append(RunWriter(tmp_path, classes=4))
+        for frame in passes:
+            own = frame[rank::2]
+            writers[-1].log(own.pred.to_numpy(), own.label.to_numpy())
+    for writer in writers:
+        writer.close()
+    assert answers(tmp_path, "2 passes")["--repeats last"] == figure(passes[-1])

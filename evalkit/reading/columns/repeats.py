@@ -78,7 +78,7 @@ def find_repeats(
                 return replace(found, is_certain=found.is_certain or is_pass)
     if has_distinct_ids:
         return None
-    return _repeated_by_column(rows) or _repeated_labels(rows, is_logged)
+    return _repeated_by_column(rows, is_logged) or _repeated_labels(rows, is_logged)
 
 
 def _names_group(name: str) -> bool:
@@ -193,9 +193,9 @@ def _text(rows: Rows, name: str, row: int | np.integer) -> str:
     return pc.cast(rows.metadata[name][int(row)], pa.string()).as_py() or ""
 
 
-def _repeated_by_column(rows: Rows) -> Repeats | None:
+def _repeated_by_column(rows: Rows, is_logged: bool) -> Repeats | None:
     """Each epoch, or each model, has the same labels. The first or last epoch may have fewer."""
-    epoch = _epoch_column(rows)
+    epoch = None if is_logged else _epoch_column(rows)  # RunWriter keeps its own record of passes
     for name in sorted(rows.metadata, key=lambda name: name != epoch):
         if name != epoch and not headers.is_only(name, "SYSTEM"):
             continue

@@ -155,7 +155,9 @@ class SplitReader:
                 return None
             return selection.take(values)
 
-        metadata = {name: own(values, name) for name, values in context.metadata.items() if name != column}
+        metadata = {name: own(values, name) for name, values in context.metadata.items()}
+        if column is not None and not self.is_logged:  # what was logged as metadata stays so
+            metadata.pop(column, None)
         return Rows(
             split and ids.public_name(split),
             own(outputs.target),
