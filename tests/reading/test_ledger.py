@@ -107,11 +107,16 @@ def test_an_epoch_that_is_a_window_drops_nothing(subject):
         assert scored(variant) == figure(frame)
 
 
-@pytest.mark.parametrize("name", ["patient_id", "filename"])
+@pytest.mark.parametrize("name", ["patient_id", "filename", "id"])
 def test_windows_that_share_their_recordings_label_are_asked_about(name):
     frame = table(labels=np.repeat([0, 1, 1, 2, 3, 0], 30), epoch=np.tile(np.arange(30), 6))
     frame[name] = np.repeat(list("abcdef"), 30)
     assert answers(frame, "epoch")["--repeats pool"] == figure(frame)
+
+
+def test_an_id_that_names_a_subject_does_not_make_its_windows_passes():
+    frame = table(600, epoch=np.repeat(np.arange(20), 30), id=np.tile(np.arange(30), 20))
+    assert answers(frame, "column id") == {"--repeats pool": figure(frame)}
 
 
 @pytest.mark.parametrize("key", [{}, {"id": range(200)}, {"path": [f"{i}.png" for i in range(200)]}])

@@ -3,6 +3,8 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +26,20 @@ _HOME = r"(?i)^.*/(?:home|users)/[^/]+(?:/|$)|^~\w*/"
 _OPENING = r"^\s*(?:[\w.]*[(\[]?')?"  # what `cells.unquoted` takes off
 _IS_ROOTED = re.compile(ROOTED).match
 _WHOLE = r"^(?:0|-?[1-9][0-9]{0,17})(?:\.0+)?$"
+
+
+@dataclass(frozen=True)
+class IdColumn:
+    """A column that may name the rows of one split."""
+
+    name: str
+    values: pa.ChunkedArray
+    is_stated: bool  # by a flag, a join or the name id, so any repeat is a fault
+
+    @cached_property
+    def first(self) -> np.ndarray | None:
+        """As `first_places` gives."""
+        return first_places(self.values)
 
 
 def is_index(name: str) -> bool:

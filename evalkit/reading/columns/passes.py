@@ -24,7 +24,7 @@ def passes_in_order(labels: np.ndarray) -> np.ndarray | None:
             return np.arange(0, len(labels), length)
     if len(changes) <= _OPENING_CHANGES:
         return None
-    starts = _occurrences(labels, changes[_OPENING_CHANGES] + 1)
+    starts = _occurrences(labels, int(changes[_OPENING_CHANGES]) + 1)
     passes = np.split(labels, starts[1:])
     longest = max(passes, key=len)
     if len(passes) > 1 and all(np.array_equal(one, longest[: len(one)]) for one in passes):
@@ -64,7 +64,7 @@ def is_irregular(labels: np.ndarray) -> bool:
         return False
     if labels.dtype.kind == "f":
         return True
-    return np.count_nonzero(steps) > len(np.unique(labels)) + 3
+    return bool(np.count_nonzero(steps) > len(np.unique(labels)) + 3)
 
 
 def is_beyond_chance(labels: np.ndarray, passes: int) -> bool:

@@ -5,7 +5,7 @@ look. Nothing here leaves a row out: it reports what it found, and how sure that
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from evalkit.errors import Advice, InputError, counted, listing
 from evalkit.reading import headers
 from evalkit.reading.columns import ids, passes
+from evalkit.reading.columns.ids import IdColumn
 from evalkit.runs import arrow
 from evalkit.runs.run import Rows
 
@@ -34,9 +35,16 @@ class Repeats:
     is_certain: bool = False  # that the other copies are earlier passes of one model
     is_ordered: bool = True  # so that "last" means something
     columns: Mapping[str, str] = field(default_factory=dict)  # that tell copies apart, with one copy's values
+    are_copies: bool = True  # False where a stated id repeats with other labels
 
     def question(self, conditions: list[str]) -> InputError:
         """Ask which rows count. `conditions` are those of --where so far."""
+        pool = Advice(repeats="pool")
+        if not self.are_copies:
+            return InputError(
+                t"{self.evidence}, and do not seem to name single examples. Give each example its own id, "
+                t"or score every row with {pool}."
+            )
         choices = []
         if self.columns:
             choices.append(
@@ -47,36 +55,33 @@ class Repeats:
         differences = f" The copies differ in {listing(self.columns)}." if self.columns else ""
         return InputError(
             t"{self.evidence}, so examples may count more than once.{differences} Score one copy with "
-            t"{choices}, or every row with {Advice(repeats='pool')}."
+            t"{choices}, or every row with {pool}."
         )
 
 
-def find_repeats(
-    rows: Rows, keys: Mapping[str, pa.ChunkedArray], stated: str | None, is_logged: bool
-) -> Repeats | None:
+def find_repeats(rows: Rows, keys: Sequence[IdColumn], is_logged: bool) -> Repeats | None:
     """How the examples repeat, if they seem to.
 
-    `keys` are the possible id columns, best first; in the `stated` one, any repeat is a fault.
-    `is_logged` says that RunWriter wrote the rows, so they are in the order of their evaluation.
+    `keys` are the possible ids, best first. `is_logged` says that RunWriter wrote the rows, so they are in
+    the order of their evaluation.
     """
     rows = replace(rows, target=np.nan_to_num(rows.target))
-    has_distinct_ids = False
-    for name, key in keys.items():
-        first = ids.first_places(key)
-        if first is None:
-            if ids.is_index(name):  # a saved index may have been numbered after appending
+    has_serial_number = False  # which, like a saved index, may have been added after the rows were repeated
+    for key in keys:
+        is_person = not key.is_stated and _PERSON.search(headers.words(key.name))
+        if is_person and has_serial_number:
+            continue
+        if key.first is None:
+            if ids.is_index(key.name):
                 continue
-            if is_logged or not _counts_up(key):
+            if is_logged or not _counts_up(key.values):
                 return None
-            has_distinct_ids = True  # and so may a serial number
-        elif name == stated or _is_same_example(rows.target, first, name):
-            may_be_group = has_distinct_ids or headers.claim(name).rank == 2 or _names_group(name)
-            found = _repeated_ids(rows, name, key, first, name == stated, may_be_group and name != stated)
-            if found is not None:
-                is_picture_again = is_logged and name != stated and headers.claim(name).role == "pictures"
-                is_pass = is_picture_again and found.is_ordered and not found.columns
-                return replace(found, is_certain=found.is_certain or is_pass)
-    if has_distinct_ids:
+            has_serial_number = True
+        elif not is_person and (found := _repeated_ids(rows, key, key.first, has_serial_number)):
+            is_picture_again = is_logged and headers.claim(key.name).role == "pictures"
+            is_pass = is_picture_again and found.is_ordered and not found.columns
+            return replace(found, is_certain=found.is_certain or is_pass)
+    if has_serial_number:
         return None
     return _repeated_by_column(rows, is_logged) or _repeated_labels(rows, is_logged)
 
@@ -104,38 +109,40 @@ def _is_same_example(labels: np.ndarray, first: np.ndarray, name: str) -> bool:
     return bool(np.mean(own != labels[first[is_again]]) <= by_chance / 10)
 
 
-def _repeated_ids(
-    rows: Rows, name: str, key: pa.ChunkedArray, first: np.ndarray, is_stated: bool, may_be_group: bool
-) -> Repeats | None:
+def _repeated_ids(rows: Rows, key: IdColumn, first: np.ndarray, has_serial_number: bool) -> Repeats | None:
     sizes = np.bincount(first)
     sizes = sizes[sizes > 0]
-    is_stacked = _is_stacked(first, int(sizes.max()))
-    evidence = f"the ids {ids.repeated(key, first)} repeat in column {name or '(unnamed)'}"
-    if may_be_group:
-        is_whole = sizes.min() == sizes.max() and not _PERSON.search(headers.words(name))
-        if not (is_whole and is_stacked):
-            return None
-    if (epoch := _epoch_column(rows)) is not None:
+    may_be_group = has_serial_number or headers.claim(key.name).rank == 2 or _names_group(key.name)
+    if may_be_group and not key.is_stated and (np.ptp(sizes) or not _is_stacked(first, int(sizes.max()))):
+        return None
+    are_copies = _is_same_example(rows.target, first, key.name)
+    if not (are_copies or key.is_stated):
+        return None
+    evidence = f"the ids {ids.repeated(key.values, first)} repeat in column {key.name or '(unnamed)'}"
+    repeats = len(first) - len(sizes)
+    if are_copies and (epoch := _epoch_column(rows)) is not None:
         epochs = arrow.to_numpy(rows.metadata[epoch])
-        if np.count_nonzero(epochs != epochs[first]) > (len(first) - len(sizes)) / 2:
-            return _repeated_epochs(rows, name, first, evidence, epoch)
-    is_even = sizes.max() - sizes.min() <= 1 and np.mean(sizes > 1) >= _STRAY_SHARE
-    is_appended = is_stacked and len(first) - len(sizes) >= passes.MIN_ROWS
-    if not (is_stated or is_even or is_appended):
+        if np.count_nonzero(epochs != epochs[first]) > repeats / 2:
+            is_recording = may_be_group or headers.claim(key.name).role != "id" or sizes.max() > len(sizes)
+            return _repeated_epochs(rows, first, evidence, epoch, is_recording)
+    is_stacked = _is_stacked(first, int(sizes.max()))
+    is_even = np.ptp(sizes) <= 1 and np.mean(sizes > 1) >= _STRAY_SHARE
+    if not (key.is_stated or is_even or (is_stacked and repeats >= passes.MIN_ROWS)):
         return None
     last = _last_copies(first, np.arange(len(first)))
-    return Repeats(evidence, last, is_ordered=is_stacked, columns=_telling_columns(rows, first))
+    columns = _telling_columns(rows, first)
+    return Repeats(evidence, last, is_ordered=is_stacked, columns=columns, are_copies=are_copies)
 
 
-def _repeated_epochs(rows: Rows, name: str, first: np.ndarray, evidence: str, epoch: str) -> Repeats:
-    """The last epoch is certain if it is whole, and the epochs cannot be windows of one recording."""
+def _repeated_epochs(rows: Rows, first: np.ndarray, evidence: str, epoch: str, is_recording: bool) -> Repeats:
+    """The last epoch is certain if it is whole. Where ids may name recordings, and epochs their windows,
+    it must also follow the other epochs in the file, as it would in training."""
     epochs = arrow.to_numpy(rows.metadata[epoch])
     in_last = epochs == epochs.max()
     is_whole = np.bincount(first[in_last], minlength=len(first))[first].all()
-    if is_whole and (headers.claim(name).role == "id" or _is_sorted(epochs)):
-        return Repeats(
-            evidence, in_last, is_certain=True, columns={epoch: _text(rows, epoch, epochs.argmax())}
-        )
+    if is_whole and (not is_recording or _is_sorted(epochs)):
+        columns = {epoch: _text(rows, epoch, epochs.argmax())}
+        return Repeats(evidence, in_last, is_certain=True, columns=columns)
     last = _last_copies(first, np.argsort(epochs, kind="stable"))
     return Repeats(evidence, last, columns=_telling_columns(rows, first))
 

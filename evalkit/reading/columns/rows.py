@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalkit.errors import Advice, InputError, counted
 from evalkit.reading import headers
 from evalkit.reading.columns import ids
 from evalkit.reading.columns.context import Context
+from evalkit.reading.columns.ids import IdColumn
 from evalkit.reading.columns.outputs import Outputs
 from evalkit.reading.columns.repeats import Repeats, find_repeats
 from evalkit.reading.columns.roles import Roles
@@ -44,15 +44,17 @@ class SplitReader:
     def read(self, name: str | None, selection: RowSelection, options: ReadOptions) -> Split:
         """The split of this name, from the rows that `selection` gives it."""
         selection = self._without_padding(selection)
+        keys = self._keys(selection)
         passes: list[str] = []
-        while options.repeats != "pool" and (found := self._find_repeats(selection)) is not None:
+        while options.repeats != "pool" and (found := self._find_repeats(selection, keys)) is not None:
             if not found.is_certain and options.repeats is None:
-                raise self._question(found, selection, options)
+                hint = " When logging, call end_pass() after each pass." if self.is_logged else ""
+                raise InputError(t"{found.question(list(options.where))}{hint}")
             reason = "in earlier epochs or passes" if found.is_certain else "that repeat another row"
             selection = selection.keep(found.last, reason)
+            keys = self._keys(selection)
             passes += found.columns
-        keys = self._keys(selection)
-        column = next((column for column, key in keys.items() if ids.first_places(key) is None), None)
+        column = next((key.name for key in keys if key.first is None), None)
         rows = self._rows(name, selection, column)
         _refuse_counts(rows)
         notes = []
@@ -72,20 +74,15 @@ class SplitReader:
         self._refuse_blanks(rows, selection)
         return Split(rows, selection, column, passes, notes)
 
-    @property
-    def _stated_id(self) -> str | None:
-        """The column that is the id by a flag or by its name, and not by a guess."""
-        named = (name for name in self.context.ids if headers.claim(name) == ("id", 0))
-        return next(named, None) if self.roles.id is None else self.roles.id
-
-    def _keys(self, selection: RowSelection) -> dict[str, pa.ChunkedArray]:
-        """The possible ids of these rows. Only the stated id may have gaps."""
-        keys = {name: selection.take(column) for name, column in self.context.ids.items()}
-        return {
-            name: key
-            for name, key in keys.items()
-            if not key.null_count or (name == self._stated_id and key.null_count < len(key))
-        }
+    def _keys(self, selection: RowSelection) -> list[IdColumn]:
+        """The possible ids of these rows, best first. Only a stated id may have gaps."""
+        keys = []
+        for name, column in self.context.ids.items():
+            values = selection.take(column)
+            is_stated = name == self.roles.id or headers.claim(name) == ("id", 0)
+            if not values.null_count or (is_stated and values.null_count < len(values)):
+                keys.append(IdColumn(name, values, is_stated))
+        return keys
 
     def _ranks_of(self, selection: RowSelection) -> np.ndarray:
         return selection.take(np.repeat(self.ranks or (), self.table.parts))
@@ -94,44 +91,27 @@ class SplitReader:
         if self.ranks is None:
             return selection
         ranks, target = self._ranks_of(selection), np.nan_to_num(selection.take(self.outputs.target))
-        for name, key in self._keys(selection).items():
-            if (first := ids.first_places(key)) is None:
+        for key in self._keys(selection):
+            if key.first is None:
                 break
-            is_file = name in self.context.columns.get("pictures", ())
-            if name == self._stated_id or (is_file and np.array_equal(target, target[first])):
-                padding = ids.padding(key, first, ranks, target)
+            is_file = key.name in self.context.columns.get("pictures", ())
+            if key.is_stated or (is_file and np.array_equal(target, target[key.first])):
+                padding = ids.padding(key.values, key.first, ranks, target)
                 return selection.keep(~padding, "that the sampler repeated to even out the ranks")
         return selection
 
-    def _find_repeats(self, selection: RowSelection) -> Repeats | None:
-        def search(part: RowSelection) -> Repeats | None:
-            rows = self._rows(None, part, None)
-            return find_repeats(rows, self._keys(part), self._stated_id, self.is_logged)
-
-        found = search(selection)
+    def _find_repeats(self, selection: RowSelection, keys: list[IdColumn]) -> Repeats | None:
+        found = find_repeats(self._rows(None, selection, None), keys, self.is_logged)
         if self.ranks is None or (found is not None and found.is_certain):
             return found
         ranks = self._ranks_of(selection)  # each rank's passes lie together, before the next rank's
-        searched = [search(selection.keep(ranks == rank, "of other ranks")) for rank in np.unique(ranks)]
+        parts = [selection.keep(ranks == rank, "of other ranks") for rank in np.unique(ranks)]
+        searched = [find_repeats(self._rows(None, part, None), self._keys(part), True) for part in parts]
         each = [one for one in searched if one is not None]
         if len(each) < len(searched):
             return found
         last = np.concatenate([one.last for one in each])
         return replace(each[0], last=last, is_certain=all(one.is_certain for one in each))
-
-    def _question(self, found: Repeats, selection: RowSelection, options: ReadOptions) -> InputError:
-        stated = self._stated_id
-        first = ids.first_places(self._keys(selection)[stated]) if stated in self._keys(selection) else None
-        target = np.nan_to_num(selection.take(self.outputs.target))
-        if first is not None and not np.array_equal(target, target[first]):
-            return InputError(
-                t"{found.evidence}, with different labels. If it does not name single examples, use "
-                t"{Advice(repeats='pool')}; if later rows replace earlier ones, use {Advice(repeats='last')}."
-            )
-        question = found.question(list(options.where))
-        if self.is_logged:
-            return InputError(t"{question} When logging, call end_pass() after each pass.")
-        return question
 
     def _no_labels(self, split: str | None) -> InputError:
         if split is None or self.roles.split is None:
@@ -204,9 +184,9 @@ def _refuse_counts(rows: Rows) -> None:
         )
 
 
-def _shared_id_notes(keys: dict[str, pa.ChunkedArray]) -> list[str]:
+def _shared_id_notes(keys: list[IdColumn]) -> list[str]:
     """Say why a column that usually names single rows is not the id."""
-    names = [name for name in keys if headers.claim(name).rank < 2]
+    names = [key.name for key in keys if headers.claim(key.name).rank < 2]
     return [
         f"Some rows have the same {name}, so it is not used as the id. Each row counts." for name in names[:1]
     ]

@@ -133,10 +133,11 @@ def _has_training(names: list[str]) -> bool:
     return any(name.lower() in TRAINING_SPLITS for name in names)
 
 
-def _flagged_split(name: str) -> str | None:
+def _flagged_split(name: str) -> str:
+    """The split that a column of this name would flag, or the empty string."""
     found = _FLAG.fullmatch(headers.words(name))
     if found is None or (found["split"] in ("val", "valid", "eval") and not (found["verb"] or found["noun"])):
-        return None
+        return ""
     return found["split"]
 
 
@@ -144,7 +145,7 @@ def _flags(table: Table, used: Collection[str]) -> dict[str, np.ndarray]:
     """The columns that are named for a split and hold both true and false, as masks."""
     flags = {}
     for name in table.names:
-        if name in used or _flagged_split(name) is None or table.axes(name) > 1:
+        if name in used or not _flagged_split(name) or table.axes(name) > 1:
             continue
         column = table.column(name)
         if pa.types.is_nested(column.type) or pa.types.is_float16(column.type):
