@@ -12,6 +12,7 @@ import numpy as np
 lazy import yaml
 
 from evalkit.errors import InputError, listing
+from evalkit.reading import limits
 from evalkit.runs import layout
 from evalkit.runs.layout import Part, Status
 from evalkit.runs.run import Reference
@@ -156,6 +157,7 @@ def _read_references(folder: Path, settled: bool) -> tuple[Reference, ...]:
 
 def _read_about(path: Path) -> dict[str, Any]:
     about = layout.read_json(path) if path.is_file() else {}
+    limits.hold(limits.nesting(about), limits.NESTING, "levels of nesting in run.json", "Flatten it.")
     version = about.get("format_version", layout.FORMAT_VERSION)
     if type(version) is not int or version < 1:
         raise InputError(f"run.json has format_version {version!r:.40}. Expected a whole number from 1.")

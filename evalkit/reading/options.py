@@ -1,7 +1,7 @@
 """What a user can say about a file that evalkit would otherwise infer."""
 
-import math
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -49,9 +49,9 @@ class ReadOptions:
             if (value := getattr(self, name)) not in (None, *choices):
                 raise InputError(f"--{name.replace('_', '-')} is one of {', '.join(choices)}, not {value!r}.")
         if self.threshold is not None and not (
-            isinstance(self.threshold, Real) and math.isfinite(self.threshold)
+            isinstance(self.threshold, Real) and abs(self.threshold) <= sys.float_info.max
         ):
-            raise InputError(f"--threshold is a finite number, not {self.threshold!r}.")
+            raise InputError(f"--threshold is a finite number, not {self.threshold!r:.40}.")
         object.__setattr__(self, "where", _conditions(self.where))
         drop = [self.drop] if isinstance(self.drop, str) else self.drop or ()
         object.__setattr__(self, "drop", tuple(map(str, drop)))

@@ -26,7 +26,7 @@ from evalkit.reading.columns.task import decide_task
 from evalkit.reading.columns.truth import JoinedTruth, join_truth
 from evalkit.reading.folder import Folder, open_folder, read_card
 from evalkit.reading.options import ReadOptions
-from evalkit.reading.tables import formats, values
+from evalkit.reading.tables import class_labels, formats, named_scores, values
 from evalkit.reading.tables.table import Table, blamed, loose
 from evalkit.runs import arrow, layout
 from evalkit.runs.ledger import SetAside
@@ -55,7 +55,7 @@ def read_run(source: Any, options: ReadOptions = _DEFAULTS) -> Run:
             raise InputError(f"--drop names {listing(unknown)}, which is not a column. {table.listed()}")
         if not len(table) or not table.names:
             raise InputError("it has no rows of data. Save the predictions again.")
-        values.spread_printed_scores(table)
+        named_scores.spread_named_scores(table)
     truth = None if options.truth is None else join_truth(table, origin.file, options)
     declared = _declared_classes(table, origin, options)
     with blamed(origin.file):
@@ -100,7 +100,9 @@ def _open(source: Any, options: ReadOptions) -> tuple[Table, Origin]:
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
         return values.from_frame(source), Origin()
     if isinstance(source, pa.Table) or (hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns")):
-        return values.from_arrow(source if isinstance(source, pa.Table) else pa.table(source)), Origin()
+        table = values.from_arrow(source if isinstance(source, pa.Table) else pa.table(source))
+        class_labels.apply_class_names(table, options)
+        return table, Origin()
     raise InputError(
         f"Expected a path, a DataFrame or a dict of arrays, got {type(source).__name__}. "
         "For two arrays, call evaluate(predicted=..., target=...)."

@@ -16,7 +16,7 @@ from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.classes import distinct_names
 from evalkit.metrics.labels import not_hot
 from evalkit.reading import headers
-from evalkit.reading.tables import arrow_types, named_scores
+from evalkit.reading.tables import arrow_types
 from evalkit.reading.tables.table import Table
 from evalkit.runs import arrow
 lazy from evalkit.runs.images import codec
@@ -40,11 +40,6 @@ def _spread(columns: dict[str, Any]) -> dict[str, Any]:
         for own in arrow_types.fields(name, getattr(column, "type", pa.null())):
             spread[own] = column if own == name else arrow_types.field(column, name, own)
     return spread
-
-
-def spread_printed_scores(table: Table) -> None:
-    """Give each class a column, where cells name the class of each score."""
-    named_scores.spread_named_scores(table)
 
 
 def from_frame(frame: Any) -> Table:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
-from read_helpers import pairs, read, scores
+from read_helpers import pairs, read, scores, write
 
 from evalkit import InputError, evaluate
 
@@ -197,3 +197,14 @@ def test_class_labels_in_a_folder_of_parts(tmp_path):
     save_dataset(tmp_path / "data" / "test-2.parquet", {"label": sorted(ANIMALS)}, label=[0], pred=[0])
     with pytest.raises(InputError, match="numbers the classes of label differently"):
         read(tmp_path / "data")
+
+
+@pytest.mark.parametrize("predictions", ["pred / 0 / 2", "pred / cow / bee"])
+def test_class_labels_in_a_file_of_truth(tmp_path, predictions):
+    truth = save_dataset(tmp_path / "truth.parquet", {"label": ANIMALS}, label=[0, 1])
+    assert pairs(read(write(tmp_path / "p.csv", predictions), truth=truth)) == "cow>cow ant>bee"
+
+
+def test_class_labels_in_an_arrow_table(tmp_path):
+    path = save_dataset(tmp_path / "p.parquet", {"label": ANIMALS}, label=[0, 1], pred=[0, 2])
+    assert pairs(read(pq.read_table(path))) == "cow>cow ant>bee"

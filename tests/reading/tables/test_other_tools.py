@@ -144,3 +144,15 @@ def test_advice_on_encodings_and_headers_can_be_followed(tmp_path):
     with pytest.raises(InputError) as refusal:
         read(files[0], truth=files[1])
     assert pairs(read(files[0], truth=files[1], **refusal.value.advice[0].options)) == "a>a b>a"
+
+
+@pytest.mark.parametrize(
+    ("about", "message"),
+    [('{"a":' * 500 + "1" + "}" * 500, "nesting"), ('{"threshold": 1' + "0" * 400 + "}", "finite number")],
+    ids=["deep", "huge"],
+)
+def test_run_facts_beyond_any_use_are_refused(tmp_path, about, message):
+    write(tmp_path / "predictions.csv", ROWS)
+    write(tmp_path / "run.json", about)
+    with pytest.raises(InputError, match=message):
+        read(tmp_path)
