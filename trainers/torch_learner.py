@@ -109,7 +109,13 @@ class TorchLearner:
             pictures = AUGMENTATIONS[name](pictures)
         if self._settings.mixup:
             pictures, target = mixup(pictures, target, self._classes, self._settings.mixup)
-        return pictures.contiguous(memory_format=self._layout), target
+        return self._laid_out(pictures), target
+
+    def _laid_out(self, pictures: Tensor) -> Tensor:
+        if self._layout is torch.channels_last:
+            return pictures.contiguous(memory_format=self._layout)
+        # With one channel, `contiguous` would keep the strides by which convolutions choose channels-last.
+        return pictures.clone(memory_format=self._layout)
 
     def _step(self, pictures: Tensor, target: Tensor, rate: float) -> tuple[Tensor, Tensor]:
         with torch.autocast("cuda" if pictures.is_cuda else "cpu", torch.bfloat16, enabled=self._mixed):
@@ -126,7 +132,7 @@ class TorchLearner:
     @full_float32()
     def predict(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # In float32 throughout, so that the saved predictions are those of the exported model.
-        pictures = as_input(self._tensor(images)).contiguous(memory_format=self._layout)
+        pictures = self._laid_out(as_input(self._tensor(images)))
         features = self._network.eval().features(pictures)
         outputs, features = self._network.head(features).cpu(), features.cpu()
         if features.ndim == 4:  # a whole feature map would be thousands of numbers a row
