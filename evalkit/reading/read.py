@@ -63,6 +63,9 @@ def read_run(source: Any, options: ReadOptions = _DEFAULTS) -> Run:
         is_run = isinstance(source, Mapping) or bool(origin.folder.files)
         roles = assign(table, options, is_run, truth and truth.roles)
         filters = _filters(table, truth, options)
+        if roles.split is None and truth and truth.split and truth.split in table.brought:
+            roles.split = truth.split  # the predictions may cover only one of that file's splits
+            roles.used.add(truth.split)
         if roles.split is None:
             _settle_split(table, roles, options, {*roles.used, *filters}, is_run)
         if not origin.file:

@@ -287,6 +287,12 @@ def test_labels_without_a_prediction_make_a_run_incomplete(tmp_path):
     assert not read(models, truth=truth, where="model=b").complete
 
 
+def test_the_truth_file_names_the_only_split_that_was_predicted(tmp_path):
+    truth = write(tmp_path / "t.csv", "id,label,is_test / 1,a,0 / 2,b,1")
+    run = read(write(tmp_path / "p.csv", "id,pred / 2,b"), truth=truth, split="test")
+    assert (run.rows.split, run.complete) == ("test", True)
+
+
 def test_a_blank_label_needs_no_prediction(tmp_path):
     truth = write(tmp_path / "t.csv", "id,label / 1,a / 2,")
     assert read(write(tmp_path / "p.csv", "id,pred / 1,a"), truth=truth).complete

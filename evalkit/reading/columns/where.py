@@ -44,7 +44,7 @@ def matching_rows(table: Table, name: str, wanted: Sequence[str]) -> np.ndarray:
 
 
 def _comparable(value: str, is_text: bool) -> object:
-    value = spelling(value)
+    value = spelling(value).removesuffix(" 00:00:00")  # a date that was saved as a time
     if is_text:
         return value
     try:
