@@ -124,7 +124,7 @@ def _repeated_ids(rows: Rows, key: IdColumn, first: np.ndarray, has_serial_numbe
         epochs = arrow.to_numpy(rows.metadata[epoch])
         if np.count_nonzero(epochs != epochs[first]) > repeats / 2:
             is_recording = may_be_group or headers.claim(key.name).role != "id" or sizes.max() > len(sizes)
-            return _repeated_epochs(rows, first, evidence, epoch, is_recording)
+            return _repeated_epochs(rows, first, evidence, epoch, bool(is_recording))
     is_stacked = _is_stacked(first, int(sizes.max()))
     is_even = np.ptp(sizes) <= 1 and np.mean(sizes > 1) >= _STRAY_SHARE
     if not (key.is_stated or is_even or (is_stacked and repeats >= passes.MIN_ROWS)):
