@@ -61,7 +61,7 @@ def read_run(source: Any, options: ReadOptions = _DEFAULTS) -> Run:
     with blamed(origin.file):
         options = _with_run_facts(options, origin.folder)
         is_run = isinstance(source, Mapping) or bool(origin.folder.files)
-        roles = assign(table, options, is_run, truth and truth.roles)
+        roles = assign(table, options, is_run, None if truth is None else truth.roles)
         filters = _filters(table, truth, options)
         if roles.split is None and truth and truth.split and truth.split in table.brought:
             roles.split = truth.split  # the predictions may cover only one of that file's splits
