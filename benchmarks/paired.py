@@ -12,10 +12,10 @@ from functools import partial
 
 import numpy as np
 
-from evalkit.analysis.comparison import compare_runs
-from evalkit.analysis.comparison.changes import ComparisonResults
 from evalkit.analysis.settings import Settings
-from evalkit.render.words import title
+from evalkit.comparison.changes import ComparisonResults
+from evalkit.comparison.runs import compare_runs
+from evalkit.render.words import metric
 from evalkit.runs.blocks import Matrix
 from evalkit.runs.run import Rows, Run
 
@@ -104,9 +104,9 @@ def coverage(simulate: Simulation, n: int, trials: int) -> dict[str, str]:
     truth = compared(simulate(rng, POPULATION, skills)).comparisons[0].metrics
     held: dict[str, list[bool]] = {name: [] for name in truth}
     for _ in range(trials):
-        for name, metric in compared(simulate(rng, n, skills)).comparisons[0].metrics.items():
-            if not math.isnan(metric.change.low):
-                held[name].append(metric.change.low <= truth[name].change.value <= metric.change.high)
+        for name, found in compared(simulate(rng, n, skills)).comparisons[0].metrics.items():
+            if not math.isnan(found.change.low):
+                held[name].append(found.change.low <= truth[name].change.value <= found.change.high)
     return {
         name: f"{np.mean(hits):.1%}" + (f" of {len(hits):,}" if len(hits) < trials else "")
         for name, hits in held.items()
@@ -138,7 +138,7 @@ def main() -> None:
         flush=True,
     )
     covered = [coverage(*scenario, trials) for scenario in UNEQUAL.values()]
-    rows = [[title(metric), *(column.get(metric, "") for column in covered)] for metric in SHOWN]
+    rows = [[metric(name).title, *(column.get(name, "") for column in covered)] for name in SHOWN]
     print(table(["95% interval of the change in", *UNEQUAL], rows))
 
 

@@ -5,7 +5,8 @@ The public names load on first use, so that ``from evalkit import MetricLogger``
 
 from pkgutil import extend_path
 
-lazy from evalkit.api import Comparison, Evaluation, check, compare, evaluate
+lazy from evalkit.api import check, compare, evaluate
+lazy from evalkit.documents import Comparison, Evaluation
 lazy from evalkit.errors import InputError
 lazy from evalkit.logger import MetricLogger
 lazy from evalkit.writing.writer import RunWriter

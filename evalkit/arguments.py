@@ -38,7 +38,7 @@ READING: Flags = {
     "--confidence": _takes("COL", "the column of top-1 confidence"),
     "--id": _takes("COL", "the column that identifies a row"),
     "--labels": _takes("names|positions", "what integer labels mean, when both would fit the classes"),
-    "--positive": _takes("LABEL", "the class that a single score speaks for"),
+    "--positive": _takes("LABEL", "the class that a single score is for"),
     "--threshold": _takes(
         "X", "a single score above this is positive (default: 0.5, or 0 for a logit)", float
     ),
@@ -63,14 +63,17 @@ TEMPLATES: Flags = {
     "--templates": _takes("DIR", "templates that replace evalkit's own of the same name", Path)
 }
 CARD: Flags = {"--init": _switch("write a commented card.yaml to fill in, instead of the card")}
+PAIRING: Flags = {"--same-order": _switch("pair runs without ids by position, though nothing confirms it")}
 COMPARE: Flags = {
     "base": _takes("BASE", "the run to beat", Path),
     "new": _takes("NEW", "a run on the same rows", Path, nargs="+"),
+    **PAIRING,
     "-o --output": _takes("DIR", "default: the last NEW's report folder; with --json, nowhere", Path),
 }
 CHECK: Flags = {
     "--min": _takes("METRIC=X", "such as accuracy=0.9 or 'recall[cat]=0.8'", action="append", dest="minimum"),
     "--max": _takes("METRIC=X", "such as ece=0.05; both may be repeated", action="append", dest="maximum"),
+    **PAIRING,
     "--against": _takes("BASE", "fail on a significant drop from this run", Path),
 }
 TRAIN: Flags = {

@@ -9,8 +9,9 @@ lazy from matplotlib import font_manager, rcParams
 lazy from matplotlib.axes import Axes
 
 from evalkit.errors import InputError
+from evalkit.formatting import amount, fixed
+from evalkit.matrices import CroppedMatrix
 from evalkit.metrics.rates import ratio
-from evalkit.metrics.reading import amount
 
 _SCALES = {None: "Count", "true": "Share of the true class", "predicted": "Share of the predicted class"}
 _MOST_NUMBERED = 20  # beyond this many classes a cell is too small for its number
@@ -18,30 +19,24 @@ _LONGEST_NAME = 40
 
 
 def confusion_matrix(
-    matrix: np.ndarray,
-    names: Sequence[str],
-    ax: Axes | None = None,
-    *,
-    normalize: str | None = None,
-    truth_axis: str = "y",
-    cropped: bool = False,
+    cropped: CroppedMatrix, ax: Axes | None = None, *, normalize: str | None = None, truth_axis: str = "y"
 ) -> Axes:
-    """Draw ``matrix[true, predicted]`` on `ax`, or on a new figure.
+    """Draw the matrix on `ax`, or on a new figure.
 
-    If `cropped`, the last row and column stand for all other classes, and the cell where they meet is left
-    blank, since it mixes right and wrong. A class with no rows to take a share of is blank too.
+    The cell where "other" meets itself is left blank. So is a class with no rows to take a share of.
     """
+    matrix = cropped.counts
     if normalize not in _SCALES:
         raise InputError(f"normalize must be None, 'true' or 'predicted', got {normalize!r}.")
     if truth_axis not in ("x", "y"):
         raise InputError(f"truth_axis must be 'x' or 'y', got {truth_axis!r}.")
     values = ratio(matrix, matrix.sum(int(normalize == "true"), keepdims=True)) if normalize else matrix * 1.0
-    if cropped:
+    if cropped.has_other:
         values[-1, -1] = np.nan
     values = values if truth_axis == "y" else values.T
     top = 1.0 if normalize else np.nan_to_num(values).max() or 1.0
 
-    names = [_shortened(name) for name in names]
+    names = [_shortened(name) for name in cropped.names]
     widest = 0 if normalize or len(names) > _MOST_NUMBERED else len(amount(top))
     ax = _new_axes(names, widest) if ax is None else ax
     image = ax.imshow(values, cmap="Blues", vmin=0, vmax=top, interpolation="nearest")
@@ -66,7 +61,7 @@ def _new_axes(names: Sequence[str], digits: int) -> Axes:
 
 
 def _label(ax: Axes, names: Sequence[str], truth_axis: str) -> None:
-    style: dict[str, Any] = {"parse_math": False, "usetex": False, "fontfamily": _families("".join(names))}
+    style = as_typed("".join(names))
     slant: dict[str, Any] = {}
     if max(map(len, names)) > 3:
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
@@ -80,14 +75,14 @@ def _label(ax: Axes, names: Sequence[str], truth_axis: str) -> None:
 def _number(ax: Axes, values: np.ndarray, top: float, shares: bool) -> None:
     for row, column in np.argwhere(values > 0).tolist():
         value = values[row, column]
-        text = _share(value) if shares else amount(value)
+        text = fixed(value, 2, most=2) if shares else amount(value)
         colour = "white" if value > 0.6 * top else "black"
         ax.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
 
 
-def _share(value: float) -> str:
-    """Two decimals, without rounding a few errors to none."""
-    return "<.01" if value < 0.005 else ">.99" if 0.995 <= value < 1 else f"{value:.2f}"
+def as_typed(text: str) -> dict[str, Any]:
+    """Properties under which Matplotlib shows a user's `text` as it is, in any script."""
+    return {"parse_math": False, "usetex": False, "fontfamily": _families(text)}
 
 
 def _families(text: str) -> list[str]:

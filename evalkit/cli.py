@@ -12,7 +12,6 @@ lazy import traceback
 import evalkit
 from evalkit.arguments import REMEMBERED, parser
 from evalkit.errors import Advice, InputError
-lazy from evalkit.metrics.table import printable
 lazy from evalkit.reading.tables.formats import stem
 lazy from evalkit.render.card import card_form
 lazy from evalkit.render.card_answers import read_answers
@@ -20,6 +19,7 @@ lazy from evalkit.render.data import json_text
 lazy from evalkit.render.gates import gates_table
 lazy from evalkit.render.output import OPTIONS, Saved, save_files, save_new
 lazy from evalkit.render.terminal import comparison_contents, contents_line, summary_text
+lazy from evalkit.text import printable
 lazy from evalkit.trainers.draw import serve
 lazy from evalkit.trainers.predict import predict as answers
 lazy from evalkit.trainers.train import train as run_recipe

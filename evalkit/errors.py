@@ -89,3 +89,10 @@ def counted(n: int, noun: str, plural: str | None = None) -> str:
 def check_length(name: str, length: int, n: int) -> None:
     if length != n:
         raise InputError(f"Expected {n:,} rows in {name}, got {length:,}. Give one for each example.")
+
+
+def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError:
+    """The error for a class, table or the like that a run does not have. It lists those that it has."""
+    return InputError(
+        f"This run has no {kind} {name!r}. It has {listing(map(repr, known), most=30) or 'none'}."
+    )

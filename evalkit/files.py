@@ -2,11 +2,30 @@
 
 import hashlib
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
+
+from evalkit.errors import listing, warn_user
+
+PICTURE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif"),
+)
+FILE_SUFFIXES = (  # of any file that a row may be named after
+    *PICTURE_SUFFIXES,
+    *(".dcm", ".nii", ".nii.gz", ".wav", ".flac", ".mp3", ".mp4", ".ogg", ".avi", ".mov"),
+    *(".npy", ".npz", ".txt", ".pdf", ".csv", ".json"),
+)
+
+
+def suffix_pattern(suffixes: Iterable[str], then: str = "") -> str:
+    """A regular expression for the names that end in one of these, in any case, and `then` in a pattern."""
+    return f"(?i)(?:{'|'.join(map(re.escape, suffixes))})(?:{then})$"
 
 
 @contextmanager
@@ -52,3 +71,15 @@ def digest(content: bytes) -> str:
 def write_atomic(path: Path, content: bytes) -> None:
     with atomic(path) as scratch:
         scratch.write_bytes(content)
+
+
+def set_aside(folder: Path, files: Iterable[Path]) -> None:
+    """Move those of these files in `folder` that exist out of the way, and say so. Someone else made them."""
+    names = [file.relative_to(folder) for file in files if file.exists()]
+    if not names:
+        return
+    aside = next(path for n in count(1) if not (path := folder / f"replaced-{n}").exists())
+    for name in names:
+        (aside / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).rename(aside / name)
+    warn_user(f"{listing(names)} may hold someone's own work, and moved to {aside}.")

@@ -8,7 +8,6 @@ A whole evaluation::
     print(m)
 """
 
-import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -20,13 +19,15 @@ lazy from matplotlib.axes import Axes
 
 from evalkit import charts
 from evalkit.errors import InputError
+from evalkit.labelled_counts import LabelledCounts
+from evalkit.matrices import crop, most_confused
 from evalkit.metrics import rates
 from evalkit.metrics.arrays import is_tensor, never_compiled, to_numpy
 from evalkit.metrics.batches import Rules, Shortcut, read_batch
 from evalkit.metrics.classes import Classes, Label
 from evalkit.metrics.counts import Cells, Tally
+from evalkit.metrics.estimate import Estimate, flat_summary
 from evalkit.metrics.labels import has_classes_on_axis_1, with_classes_first
-from evalkit.metrics.reading import LabelledCounts
 lazy from evalkit.metrics.device import DeviceTally, hold
 
 _STATE_VERSION = 1
@@ -184,7 +185,7 @@ class MetricLogger:
     @property
     def n(self) -> int | float:
         """The number of rows counted, or their total weight."""
-        return self._cells().n
+        return self._read().cells.n
 
     @property
     def matrix(self) -> np.ndarray:
@@ -258,13 +259,13 @@ class MetricLogger:
         `per_class` adds keys such as ``recall/cat``. What is undefined is left out.
         """
         counts = self._read()
-        figures = {"n": float(counts.cells.n)}
-        for name, estimate in counts.overall.items():
-            figures |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
-        if per_class:
-            for name, (values, _, _) in counts.per_class.items():
-                figures.update(zip((f"{name}/{key}" for key in counts.keys), values.tolist(), strict=True))
-        return {prefix + name: value for name, value in figures.items() if not math.isnan(value)}
+        figures = dict(counts.overall)
+        for name, (values, _, _) in counts.per_class.items() if per_class else ():
+            figures |= {
+                f"{name}/{key}": Estimate(value)
+                for key, value in zip(counts.keys, values.tolist(), strict=True)
+            }
+        return flat_summary(counts.cells.n, figures, prefix)
 
     def to_frame(self) -> pd.DataFrame:
         """One row a class, indexed by label: support, and each rate with its `_low` and `_high`."""
@@ -289,12 +290,9 @@ class MetricLogger:
         counts = self._read()
         if not counts.labels:
             raise InputError("There is nothing to plot yet: log a batch first.")
-        shown = counts.worst() if classes is None else counts.places(classes)
-        names, matrix = counts.cropped(shown)
-        cropped = len(names) > len(shown)
-        return charts.confusion_matrix(
-            matrix, names, ax, normalize=normalize, truth_axis=truth_axis, cropped=cropped
-        )
+        shown = most_confused(counts.cells) if classes is None else counts.positions(classes)
+        matrix = crop(counts.cells, counts.names, shown)
+        return charts.confusion_matrix(matrix, ax, normalize=normalize, truth_axis=truth_axis)
 
     def __str__(self) -> str:
         return self._read().text()

@@ -8,10 +8,6 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps
 
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif"),
-)
 MOST_JPEG_PIXELS = 500_000_000  # a progressive JPEG takes a few bytes for each, however small it is decoded
 
 _pillow_limit = Lock()

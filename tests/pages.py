@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+from dataclasses import replace
 from functools import cache
 from html.parser import HTMLParser
 
@@ -153,3 +154,9 @@ class Page(HTMLParser):
     @property
     def data(self):
         return json.loads("".join(self._texts["page-data"]))
+
+
+def altered(results, **fields):
+    """`results` with other fields, or other results of its analyses."""
+    analyses = {key: fields.pop(key, result) for key, result in results.analyses.items()}
+    return replace(results, analyses=analyses, **fields)

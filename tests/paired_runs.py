@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from evalkit.pipeline import analyse
 from evalkit.runs.blocks import Matrix
 from evalkit.runs.run import Rows, Run
 
@@ -44,3 +45,8 @@ def noisy_logits(n, k, skills, seed=0):
     rng = np.random.default_rng(seed)
     target, common = rng.integers(k, size=n), rng.normal(size=(n, k))
     return target, *(common + rng.normal(size=(n, k)) / 2 + skill * np.eye(k)[target] for skill in skills)
+
+
+def analysed(run):
+    results, _ = analyse(run)
+    return results

@@ -7,7 +7,7 @@ from evalkit.reading.read import read_run
 
 
 def write(path, text):
-    """Rows are parted by " / "."""
+    """Rows are separated by " / "."""
     path.write_bytes((text.replace(" / ", "\n") + "\n").encode())
     return path
 

@@ -74,7 +74,7 @@ def test_an_epoch_column_does_not_cut_a_written_run(tmp_path):
 
 
 def test_a_sample_is_stated(monkeypatch):
-    monkeypatch.setattr("evalkit.analysis.suspects.SAMPLE", 100)
+    monkeypatch.setattr("evalkit.analysis.suspects.find.SAMPLE", 100)
     target = np.arange(300) % 3
     assert evaluate(logits=np.eye(3)[target] * 3, target=target).to_dict()["samples"] == {
         "label_suspects": 100

@@ -44,9 +44,9 @@ def test_report_writes_beside_the_file_and_every_interface_agrees(cli, table):
     assert "The page contains" in err and "target" in err
     assert {"report.html", "model_card.md", "metrics.json", "errors.csv"} <= files(folder).keys()
     assert (folder / "errors.csv").read_text().split() == [
-        "id,true,predicted,confidence",
-        "c,dog,cat,0.8",
-        "b,cat,dog,0.6",
+        "id,true,predicted,confidence,slices,findings",
+        "c,dog,cat,0.8,,",
+        "b,cat,dog,0.6,,",
     ]
     saved = json.loads((folder / "metrics.json").read_text("utf-8"))
     assert saved == json.loads(cli("metrics", table, "--json")[1]) == evalkit.evaluate(table).to_dict()

@@ -1,11 +1,16 @@
 """The docs' Python examples run, and their links lead somewhere."""
 
+import doctest
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import evalkit
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("reports/README.md")])
@@ -13,6 +18,11 @@ EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILI
 EXAMPLES = {
     page.name: code for page in PAGES if (code := "\n".join(EXAMPLE.findall(page.read_text("utf-8"))))
 }
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted(ROOT.glob("evalkit/**/*.py"))
+    if ">>> " in path.read_text()
+]
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
@@ -34,3 +44,9 @@ def test_examples_run(page, tmp_path):
 def test_links_resolve(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_examples_in_docstrings_give_what_they_say(module):
+    outcome = doctest.testmod(import_module(module), extraglobs={"evaluate": evalkit.evaluate, "np": np})
+    assert outcome.attempted and not outcome.failed

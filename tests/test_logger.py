@@ -333,7 +333,7 @@ def test_one_nan_anywhere_is_found(shape):
         (["a", "b"], ["a", NAN], {}, "nan in row 1"),
         ([1j], [0], {}, "complex"),
         (np.eye(3), [1, 2, 3], {}, "start at 1"),
-        (np.eye(2), [0, -100], {}, "got -100.*ignore_index"),
+        (np.eye(2), [0, -7], {}, "got -7.*ignore_index"),
         (np.eye(2), ["a", "b"], {}, "Pass classes"),
         (np.eye(2), [0, 1], {"classes": 3}, "for 3 classes.*got 2"),
         ([0, 5], [0, 1], {"classes": 3}, "predicted to be from 0 to 2.*got 5"),
@@ -422,7 +422,7 @@ def test_scores_fix_the_number_of_classes():
         logged([5], [5]).log(np.eye(3), [0, 1, 2])
 
 
-POOLS = st.sampled_from([[0, 1, 2, 6], [-1, 0, 3, 40], ["b", "a", "10", "2"]])
+POOLS = st.sampled_from([[0, 1, 2, 6], [-2, 0, 3, 40], ["b", "a", "10", "2"]])
 BATCHES = POOLS.flatmap(
     lambda pool: st.lists(st.lists(st.tuples(*[st.sampled_from(pool)] * 2), min_size=1), min_size=1)
 )

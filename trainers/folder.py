@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from evalkit import InputError
+from evalkit.files import PICTURE_SUFFIXES
 from evalkit.progress import track
 
 from .data import Data, DataSplit, Preprocessing, sample_rows
@@ -15,20 +16,6 @@ from .settings import TrainingSettings
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
-SUFFIXES = (
-    ".bmp",
-    ".gif",
-    ".jpeg",
-    ".jpg",
-    ".jfif",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".avif",
-)
 UNSUPPORTED = (".heic", ".heif")  # pictures all the same, so passing over them would lose data unseen
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 HELD_OUT = 0.15
@@ -79,7 +66,9 @@ def _split_folders(root: Path) -> dict[str, Path]:
 def _list_pictures(folder: Path) -> Files:
     def pictures(paths: Iterable[Path]) -> list[Path]:
         found = (
-            path for path in paths if path.suffix.lower() in SUFFIXES + UNSUPPORTED and not path.is_dir()
+            path
+            for path in paths
+            if path.suffix.lower() in PICTURE_SUFFIXES + UNSUPPORTED and not path.is_dir()
         )
         return sorted((path for path in found if _visible(path.relative_to(folder))), key=Path.as_posix)
 

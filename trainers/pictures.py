@@ -8,7 +8,7 @@ from PIL import Image, ImageFilter, ImageOps
 lazy from scipy.ndimage import label
 
 from evalkit import InputError
-from evalkit.pictures import eight_bit
+from evalkit.pictures import eight_bit, open_image, upright
 
 from .data import Preprocessing
 
@@ -19,10 +19,10 @@ UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 def open_picture(source: Path | IO[bytes], name: str) -> Image.Image:
     """An upright 8-bit RGB picture, with white behind anything transparent."""
     try:
-        with Image.open(source) as stored:
+        with open_image(source) as stored:
             # A large JPEG decodes several times faster at a fraction of its size.
             stored.draft(None, (448, 448))
-            picture = ImageOps.exif_transpose(stored)
+            picture = upright(stored).copy()  # which outlives the file
     except UNREADABLE as error:
         raise unreadable(name, error) from error
     return eight_bit(picture).convert("RGB")

@@ -151,6 +151,7 @@ NOISY_MNIST = Recipe(
             "no digit can score high. See its scores for a blank, an all-black and a blob picture.",
             "The target is a formula of the noise level, not a person's judgement or a true probability.",
         ],
+        "publish_columns": ["digit", "noise"],
     },
     variants=("both", "removed"),
 )

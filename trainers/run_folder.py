@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import count, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from evalkit import InputError
-from evalkit.errors import listing, warn_user
-from evalkit.files import digest, write_atomic
+from evalkit.files import digest, set_aside, write_atomic
 
 from .checkpoint import BEST, EXPORT, LAST, Checkpoint
 
@@ -52,7 +51,7 @@ def check_path(folder: Path) -> None:
 def save_progress(folder: Path, state: Checkpoint) -> None:
     """Write the first state to resume from."""
     if _own_checkpoint(folder / LAST) is None:
-        _set_aside(folder, [LAST])
+        set_aside(folder, [folder / LAST])
     state.save(folder / LAST)
 
 
@@ -63,7 +62,7 @@ def replace_model(folder: Path, best: Checkpoint | None = None, program: bytes |
     exported = folder / EXPORT
     if not (old and exported.is_file() and digest(exported.read_bytes()) == old.export_digest):
         foreign.append(EXPORT)
-    _set_aside(folder, foreign)
+    set_aside(folder, [folder / file for file in foreign])
 
     if program is None:
         exported.unlink(missing_ok=True)
@@ -81,14 +80,3 @@ def _own_checkpoint(path: Path) -> Checkpoint | None:
         return Checkpoint.load(path)
     except InputError:
         return None
-
-
-def _set_aside(folder: Path, files: list[Path]) -> None:
-    present = [file for file in files if (folder / file).exists()]
-    if not present:
-        return
-    aside = next(path for n in count(1) if not (path := folder / f"replaced-{n}").exists())
-    for file in present:
-        (aside / file).parent.mkdir(parents=True, exist_ok=True)
-        (folder / file).rename(aside / file)
-    warn_user(f"{listing(present)} may hold someone's own work, and moved to {aside}.")

@@ -1,67 +1,129 @@
-"""Can the model's confidence be trusted? Reliability, temperature, and accuracy against coverage."""
+"""Can the model's confidence be trusted? Reliability, and temperature scaling."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from evalkit.analysis.facts import Facts
-from evalkit.analysis.results import Bin, Calibration, Coverage, CoveragePoint, Temperature
+from evalkit.analysis.base import Analysis, Finding, Section, Skipped, as_columns, no_keys
+from evalkit.analysis.context import Context
+from evalkit.analysis.coverage import coverage
+from evalkit.formatting import percent
 from evalkit.metrics.calibration import Reliability, fit_temperature
-from evalkit.metrics.intervals import mean, proportion
-from evalkit.metrics.scores import SMALLEST, Softmax, floats, logits
-from evalkit.runs.run import Rows
+from evalkit.metrics.estimate import ALPHA, Estimate
+from evalkit.metrics.sampling import INDEPENDENT, Sampling
+from evalkit.metrics.score_metrics import reliability
+from evalkit.metrics.scores import SMALLEST, Softmax, logits
 
-GOALS = (0.8, 0.9, 0.95, 0.99, 0.999)
+__all__ = ["CALIBRATION", "TEMPERATURE", "Bin", "Calibration", "Temperature", "calibration", "coverage"]
+
 FIT_CELLS = 5_000_000  # a temperature is one number; this many validation scores fix it
 FEWEST_TO_FIT = 50
+DRAWS = 2000  # outcomes of a calibrated model
+ONLY_RANKED = "Needs probabilities or logits; these scores only rank the classes."
+
+
+@dataclass(frozen=True)
+class Bin:
+    low: float
+    high: float
+    n: int  # empty bins are left out
+    confidence: float
+    accuracy: Estimate
+
+
+@dataclass(frozen=True)
+class Temperature:
+    value: float
+    split: str  # where it was fitted
+    n: int  # on how many rows
+    ece: float  # on the reported split, after scaling
+    log_loss: float
+    bins: tuple[Bin, ...]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    ece: float
+    bin_count: int
+    bins: tuple[Bin, ...]
+    noise: float  # a calibrated model with these confidences stays under this ECE 95% of the time
+    miscalibrated: bool
+    confidence: float  # the mean
+    accuracy: float
+    temperature: Temperature | None = None
 
 
 def calibration(confidence: np.ndarray, correct: np.ndarray, bins: int = 15) -> Calibration:
-    """Top-label calibration from (N,) confidences in 0..1 and whether each prediction was right."""
-    reliability = Reliability.of(confidence, correct, bins)
-    noise = reliability.noise()
+    """Top-label calibration from (N,) confidences in 0..1 and whether each prediction was right.
+
+    >>> round(calibration(np.array([0.92, 1.0]), np.array([True, False]), bins=10).ece, 2)
+    0.46
+    """
+    return _calibration(Reliability.of(confidence, correct, bins), INDEPENDENT)
+
+
+def _calibration(totals: Reliability, sampling: Sampling) -> Calibration:
+    n, confidence = totals.n[totals.n > 0], totals.confidence[totals.n > 0]
+    calibrated_hits = sampling.draw_hits(n, (confidence / n).clip(0, 1), DRAWS)
+    calibrated_errors = np.abs(calibrated_hits - confidence).sum(axis=1) / n.sum()
+    noise = float(np.quantile(calibrated_errors, 1 - ALPHA, method="higher"))
     return Calibration(
-        ece=reliability.ece,
-        bin_count=bins,
-        bins=_bins(reliability),
+        ece=totals.ece,
+        bin_count=len(totals.n),
+        bins=_bins(totals, sampling),
         noise=noise,
-        miscalibrated=reliability.ece > noise + 1e-6,
-        confidence=float(reliability.confidence.sum() / len(correct)),
-        accuracy=float(reliability.correct.sum() / len(correct)),
+        miscalibrated=totals.ece > noise + 1e-6,
+        confidence=float(totals.confidence.sum() / n.sum()),
+        accuracy=float(totals.correct.sum() / n.sum()),
     )
 
 
-def _bins(reliability: Reliability) -> tuple[Bin, ...]:
-    count = len(reliability.n)
-    totals = zip(
-        *(part.tolist() for part in (reliability.n, reliability.confidence, reliability.correct)), strict=True
-    )
+def _bins(totals: Reliability, sampling: Sampling) -> tuple[Bin, ...]:
+    count = len(totals.n)
+    columns = totals.n.tolist(), totals.confidence.tolist(), totals.correct.tolist()
     return tuple(
-        Bin(i / count, (i + 1) / count, n, confidence / n, proportion(correct, n))
-        for i, (n, confidence, correct) in enumerate(totals)
+        Bin(i / count, (i + 1) / count, n, confidence / n, sampling.share(correct, n))
+        for i, (n, confidence, correct) in enumerate(zip(*columns, strict=True))
         if n
     )
 
 
-def temperature(validation: Rows, rows: Rows, facts: Facts, bins: int) -> Temperature | None:
-    """Fit a temperature on `validation` and measure it on `rows`. None when there is too little to fit."""
-    if (
-        validation.scores is None
-        or rows.scores is None
-        or facts.kind is None
-        or len(validation) < FEWEST_TO_FIT
-    ):
+def _run(context: Context) -> Calibration | Skipped:
+    totals = context.rows.cached(reliability)
+    if totals is None:
+        return Skipped(
+            "Calibration", ONLY_RANKED if context.rows.scores else "Needs a confidence column, or scores."
+        )
+    return replace(_calibration(totals, context.rows.sampling), temperature=context.results.temperature)
+
+
+def _run_temperature(context: Context) -> Temperature | Skipped | None:
+    """Fit a temperature on the validation split, and measure it on the reported one."""
+    rows, validation = context.rows, context.run.validation
+    if rows.cached(reliability) is None:
         return None
+    skipped = Skipped(
+        "Temperature scaling",
+        "Needs scores for this split and for a separate validation split with 50 rows and some errors.",
+    )
+    if rows.scores is None or context.run.rows.is_training:
+        return skipped
+    if validation is None or validation.scores is None or len(validation) < FEWEST_TO_FIT:
+        return skipped
+    kind = rows.scores.keys.kind
     size = min(len(validation), max(FIT_CELLS // validation.scores.width, FEWEST_TO_FIT))
     sample = np.sort(np.random.default_rng(0).choice(len(validation), size, replace=False))
-    value = fit_temperature(logits(validation.scores.take(sample), facts.kind), validation.target[sample])
+    value = fit_temperature(logits(validation.scores.take(sample), kind), validation.target[sample])
     if value is None:
-        return None
-    scale = partial(_scaled, kind=facts.kind, temperature=value)
-    blocks = rows.scores.sum(scale, facts.target, facts.predicted, description="Scaling")
+        return skipped
+    scale = partial(_scaled, kind=kind, temperature=value)
+    blocks = rows.scores.matrix.sum(scale, rows.target, rows.predicted, description="Scaling")
     confidence, losses = map(np.concatenate, zip(*blocks, strict=True))
-    after = Reliability.of(confidence, ~facts.loss, bins)
-    return Temperature(value, validation.split or "", size, after.ece, mean(losses).value, _bins(after))
+    after = Reliability.of(confidence, ~rows.wrong, rows.bins)
+    log_loss = rows.sampling.mean(losses).value
+    return Temperature(value, validation.split or "", size, after.ece, log_loss, _bins(after, rows.sampling))
 
 
 def _scaled(
@@ -72,21 +134,34 @@ def _scaled(
     return [(np.exp(softmax.log_probability(predicted)), loss)]
 
 
-def coverage(confidence: np.ndarray, correct: np.ndarray) -> Coverage:
-    """Accuracy among the most confident 1%, 2%, ... of rows. Rows of equal confidence stay together."""
-    n = len(confidence)
-    confidence = floats(confidence)
-    every, wrong = np.sort(confidence), np.sort(confidence[~correct])
-    cuts = np.unique(every[n * np.arange(100) // 100])[::-1]
-    kept, mistakes = n - every.searchsorted(cuts), len(wrong) - wrong.searchsorted(cuts)
-    points = tuple(
-        CoveragePoint(cut, size / n, proportion(size - errors, size))
-        for cut, size, errors in zip(cuts.tolist(), kept.tolist(), mistakes.tolist(), strict=True)
-    )
-    reached = {
-        goal: point
-        for goal in GOALS
-        for point in points
-        if point.accuracy.low >= goal > points[-1].accuracy.value
-    }
-    return Coverage(points, tuple(reached.items()))
+def _findings(found: Calibration, context: Context) -> Iterator[Finding]:
+    if not found.miscalibrated or found.ece < 0.01:
+        return
+    gap = found.confidence - found.accuracy
+    if abs(gap) > found.ece / 2:
+        text = (
+            f"The model is {'over' if gap > 0 else 'under'}confident: it averages "
+            f"{percent(found.confidence)} confidence and is right {percent(found.accuracy)} of the time"
+        )
+    else:
+        text = f"The model's confidence is off by {percent(found.ece)} on average, in both directions"
+    fitted = found.temperature
+    if fitted and fitted.ece < 0.8 * found.ece:
+        text += (
+            f"; a temperature of {fitted.value:.2f} cuts its calibration error from "
+            f"{percent(found.ece)} to {percent(fitted.ece)}"
+        )
+    # Margins on about the scale of logits look just like an underconfident model.
+    if gap >= 0 or context.rows.score_kind != "logits" or context.run.score_kind:
+        yield Finding("miscalibrated", text + ".", "calibration", priority=90)
+
+
+TEMPERATURE = Analysis("temperature", _run_temperature, to_json=no_keys)
+CALIBRATION = Analysis(
+    "calibration",
+    _run,
+    section=Section("calibration", "Calibration"),
+    findings=_findings,
+    tables={"calibration": lambda found, _: as_columns(found.bins, Bin)},
+    is_cheap=True,
+)

@@ -1,56 +1,52 @@
 """Which classes are mistaken for which."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.results import ClassResult, Group, Pair
+from evalkit.analysis.base import Analysis, Columns, Finding, Section, as_columns, as_records, no_keys
+from evalkit.analysis.context import Context
+from evalkit.analysis.gallery import worst_examples
+from evalkit.analysis.results import Results
+from evalkit.errors import counted
+from evalkit.formatting import percent
 from evalkit.metrics import rates
 from evalkit.metrics.counts import Cells
-from evalkit.metrics.intervals import Estimate
+from evalkit.metrics.label_metrics import confusion_cells
 
-PAIRS = 100
-GROUPS = 12
+MOST_PAIRS = 100
+MOST_GROUPS = 12
 GROUP_SIZE = 7
 MANY_CLASSES = 30
 
 
-def class_results(
-    classes: Sequence[str],
-    cells: Cells,
-    extra: Sequence[Mapping[str, Estimate]] | None = None,
-    ignored: int | None = None,
-) -> tuple[ClassResult, ...]:
-    """Each class's rates, with any `extra` metrics that the scores gave."""
-    columns = {
-        name: list(map(Estimate, *(part.tolist() for part in parts), strict=True))
-        for name, parts in rates.per_class(cells, ignored).items()
-    }
-    worst = rates.confused(cells, None)
-    # Walked from the smallest count up, so that each class keeps its largest.
-    steps = zip(*(part[::-1].tolist() for part in worst[:3]), strict=True)
-    mistaken_for = {true: (predicted, count) for true, predicted, count in steps}
-    _, support, predicted = (margin.tolist() for margin in cells.margins)
-    return tuple(
-        ClassResult(
-            name,
-            support[k],
-            predicted[k],
-            {**{metric: column[k] for metric, column in columns.items()}, **(extra[k] if extra else {})},
-            mistaken_for.get(k),
-        )
-        for k, name in enumerate(classes)
-    )
+@dataclass(frozen=True)
+class Pair:
+    true: int
+    predicted: int
+    count: int
+    rate: float  # of the true class's rows
 
 
-def confused_pairs(cells: Cells, n: int = PAIRS, directed: bool = True) -> tuple[Pair, ...]:
-    return tuple(
-        map(Pair, *(part.tolist() for part in rates.confused(cells, n, directed=directed)), strict=True)
-    )
+@dataclass(frozen=True)
+class Group:
+    """Classes that are mistaken for each other."""
+
+    classes: tuple[int, ...]
+    matrix: tuple[tuple[int, ...], ...]  # [true][predicted], with a last row and column for "other"
+    errors: int  # among these classes
+
+
+def confused_pairs(cells: Cells, n: int = MOST_PAIRS, directed: bool = True) -> tuple[Pair, ...]:
+    """The `n` commonest kinds of mistake. Unless `directed`, both ways count as one."""
+    columns = (column.tolist() for column in rates.confused(cells, n, directed=directed))
+    return tuple(map(Pair, *columns, strict=True))
 
 
 def confused_groups(cells: Cells) -> tuple[Group, ...]:
-    """Join classes along their most confused pairs, keeping groups small enough to read."""
+    """Join classes along their most confused pairs, keeping groups small enough to read. None for few classes."""
     if cells.k <= MANY_CLASSES:
         return ()
     group_of: dict[int, frozenset[int]] = {}
@@ -65,13 +61,60 @@ def confused_groups(cells: Cells) -> tuple[Group, ...]:
     inside = (index[cells.true] == index[cells.predicted]) & (cells.true != cells.predicted)
     errors = np.bincount(index[cells.true[inside]] + 1, cells.count[inside], len(members) + 1)[1:]
     return tuple(
-        _group(cells, members[i], int(errors[i])) for i in np.argsort(-errors, kind="stable")[:GROUPS]
+        Group(members[i], tuple(map(tuple, cells.cropped(members[i]).tolist())), int(errors[i]))
+        for i in np.argsort(-errors, kind="stable")[:MOST_GROUPS]
     )
 
 
-def _group(cells: Cells, classes: tuple[int, ...], errors: int) -> Group:
-    positions = np.full(cells.k, len(classes))
-    positions[list(classes)] = np.arange(len(classes))
-    return Group(
-        classes, tuple(map(tuple, cells.moved(positions, len(classes) + 1).matrix().tolist())), errors
+def _findings(pairs: tuple[Pair, ...], context: Context) -> Iterator[Finding]:
+    """The pair confused most often, if that is more than an even spread of those classes' errors gives."""
+    table, cells = context.rows, context.results.cells
+    hits, support, predicted = cells.margins
+    k = np.count_nonzero(support + predicted)
+    if k < 3:
+        return
+    (pair,) = confused_pairs(cells, 1, directed=False)
+    a, b, missed = pair.true, pair.predicted, support - hits
+    if not table.sampling.beyond_chance(
+        np.array(pair.count), missed[a] + missed[b], 1 / (k - 1), k * (k - 1) / 2
+    ):
+        return
+    forth = np.flatnonzero((table.target == a) & (table.predicted == b))
+    back = np.flatnonzero((table.target == b) & (table.predicted == a))
+    if len(forth) < len(back):
+        a, b, forth, back = b, a, back, forth
+    reverse = f" and the reverse {counted(len(back), 'time')}" if len(back) else ""
+    text = (
+        f"The model takes “{table.classes[a]}” for “{table.classes[b]}” {counted(len(forth), 'time')}{reverse}: "
+        f"{percent(pair.count / missed.sum())} of all errors."
     )
+    rows, examples = np.union1d(forth, back), worst_examples(context.rows, forth)
+    yield Finding("confused-pair", text, "confusions", a, b, priority=40, rows=rows, examples=examples)
+
+
+def _cells_json(cells: Cells, results: Results) -> dict[str, Any]:
+    return {"classes": results.classes, "cells": np.stack([cells.true, cells.predicted, cells.count], axis=1)}
+
+
+def _pairs_table(pairs: tuple[Pair, ...], results: Results) -> Columns:
+    columns = as_columns(pairs, Pair)
+    return columns | {side: [results.classes[k] for k in columns[side]] for side in ("true", "predicted")}
+
+
+CELLS = Analysis(
+    "cells",
+    lambda context: context.rows.cached(confusion_cells),
+    section=Section("confusions", "Mistakes"),
+    to_json=_cells_json,
+    is_cheap=True,
+)
+PAIRS = Analysis(
+    "pairs",
+    lambda context: confused_pairs(context.results.cells),
+    findings=_findings,
+    to_json=lambda pairs, results: {"confused_pairs": as_records(_pairs_table(pairs, results))},
+    tables={"pairs": _pairs_table},
+    empty=(),
+    is_cheap=True,
+)
+GROUPS = Analysis("groups", lambda context: confused_groups(context.results.cells), to_json=no_keys, empty=())

@@ -38,3 +38,16 @@ def matrix(name: str, values: Any, n: int) -> Matrix:
         values = Matrix.of(array)
     check_length(name, len(values), n)
     return values
+
+
+def as_loss(values: Any) -> np.ndarray:
+    """`values` as (N,) booleans that are true for mistakes, or else as squared errors."""
+    loss = numbers("loss", values)
+    if loss.dtype == bool or (loss.dtype.kind in "iu" and loss.min() >= 0 and loss.max() <= 1):
+        return loss.astype(bool, copy=False)
+    if loss.min() < 0:
+        raise InputError(
+            f"loss is negative in row {loss.argmin()}. Give `predicted != target` for a classifier, "
+            "or `(predicted - target) ** 2` for a regressor."
+        )
+    return loss.astype(np.float64, copy=False)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from evalkit.runs.masking import EMAIL
+from evalkit.runs.paths import cut_paths_in
 
 if TYPE_CHECKING:
     from evalkit.analysis.slices import Breakdown
@@ -40,16 +41,12 @@ _DOCUMENTED = word_set("name classes parameters positive score_kind probes.input
 _VERSION = re.compile(r"v?\d[\w.+-]{0,30}")
 
 _LINK_SECRETS = re.compile(r"(?<=://)[^\s/]+(?=@)|(?<=[?&])[\w-]+=[^\s&]+")
-_ROOT = r"(?:file://|~\w*[/\\]|[A-Za-z]:[/\\]|\\\\|/(?=[^\s/]+/)|(?:\.\.[/\\]){1,20}(?=home\b|Users\b))"
-# A whole value that is a path may hold spaces; one inside a longer text ends at the first.
-_ABSOLUTE_PATH = re.compile(rf"^{_ROOT}(?:(?! -).)*|(?<![\w/.]){_ROOT}[^\s,;'\"]*")
-_HOME = re.compile(r"[/\\](home|Users)[/\\][^/\\]+[/\\]?$")
 
 
 def public(text: str) -> str:
     """`text` without e-mail addresses or a link's login and query, and with absolute paths cut to a name."""
     text = EMAIL.sub("…", _LINK_SECRETS.sub("…", text))
-    return _ABSOLUTE_PATH.sub(_last_name, text)
+    return cut_paths_in(text)
 
 
 def published_facts(about: Mapping[str, Any], card: Mapping[str, Any]) -> dict[str, Any]:
@@ -119,7 +116,3 @@ def _scrubbed(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_scrubbed(item) for item in value]
     return public(value) if isinstance(value, str) else value
-
-
-def _last_name(path: re.Match[str]) -> str:
-    return "~" if _HOME.search(path[0]) else re.split(r"[/\\]", path[0].rstrip("/\\"))[-1]

@@ -1,28 +1,65 @@
 """Where along the target's range a regression goes wrong."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
-from evalkit.analysis.results import Band, Regression
-from evalkit.metrics.intervals import mean
+from evalkit.analysis.base import Analysis, Finding, RowSet, Section, as_columns, no_keys, not_in_json
+from evalkit.analysis.context import Context
+from evalkit.analysis.gallery import worst_examples
+from evalkit.formatting import number, percent, stretch
+from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.sampling import INDEPENDENT, Sampling
 
 BANDS = 10
 ROWS_A_BAND = 20
 GRID = 60
 
 
-def regression(predicted: np.ndarray, target: np.ndarray) -> Regression:
-    """Error in bands of about equal size, predictions out of range, and the density of true against predicted."""
+@dataclass(frozen=True)
+class Band:
+    """The rows whose true value lies in one stretch of the range."""
+
+    low: float
+    high: float
+    n: int
+    mae: Estimate
+    bias: Estimate  # predicted minus true
+
+    def holds(self, target: np.ndarray) -> np.ndarray:
+        return (self.low <= target) & (target <= self.high)
+
+
+@dataclass(frozen=True)
+class Regression:
+    low: float  # the range of the true values
+    high: float
+    below: int  # predictions outside that range
+    above: int
+    bands: tuple[Band, ...]
+    extent: tuple[float, float] = not_in_json()  # what both axes of `density` span
+    grid: int = not_in_json()  # squares along each axis
+    density: tuple[tuple[int, int, int], ...] = not_in_json()  # (true square, predicted square, rows)
+
+
+def regression(predicted: np.ndarray, target: np.ndarray, sampling: Sampling = INDEPENDENT) -> Regression:
+    """From (N,) values: the error in bands of about equal size, and how predictions lie against the truth.
+
+    >>> regression(np.array([2.0, 2.0, 5.0]), np.array([1.0, 2.0, 3.0])).above
+    1
+    """
     low, high = float(target.min()), float(target.max())
     start, stop = min(low, float(predicted.min())), max(high, float(predicted.max()))
-    extent = (start, stop) if stop > start else (start - max(abs(start), 1) / 2, stop + max(abs(stop), 1) / 2)
-    true, guessed = (_squares(values, *extent) for values in (target, predicted))
-    counts = np.bincount(true * GRID + guessed)
+    margin = 0 if stop > start else max(abs(start), 1) / 2
+    extent = start - margin, stop + margin
+    counts = np.bincount(_squares(target, *extent) * GRID + _squares(predicted, *extent))
     return Regression(
         low=low,
         high=high,
         below=int(np.count_nonzero(predicted < low)),
         above=int(np.count_nonzero(predicted > high)),
-        bands=_bands(predicted - target, target),
+        bands=tuple(_bands(predicted - target, target, sampling)),
         extent=extent,
         grid=GRID,
         density=tuple((*divmod(key, GRID), int(counts[key])) for key in np.flatnonzero(counts).tolist()),
@@ -33,14 +70,78 @@ def _squares(values: np.ndarray, start: float, stop: float) -> np.ndarray:
     return np.minimum(((values - start) / (stop - start) * GRID).astype(np.int16), GRID - 1)
 
 
-def _bands(error: np.ndarray, target: np.ndarray) -> tuple[Band, ...]:
+def _bands(error: np.ndarray, target: np.ndarray, sampling: Sampling) -> Iterator[Band]:
     count = min(BANDS, max(len(target) // ROWS_A_BAND, 1))
     edges = np.sort(target)[len(target) * np.arange(1, count) // count]
     index = edges.searchsorted(target, side="right").astype(np.int8)
-    bands = []
     for band in np.flatnonzero(np.bincount(index)):
-        inside = np.flatnonzero(index == band)
-        values, errors = target[inside], error[inside]
-        span = float(values.min()), float(values.max())
-        bands.append(Band(*span, len(inside), mean(np.abs(errors), floor=0), mean(errors)))
-    return tuple(bands)
+        rows = np.flatnonzero(index == band)
+        values, errors, mean = target[rows], error[rows], sampling.take(rows).mean
+        yield Band(
+            float(values.min()), float(values.max()), len(rows), mean(np.abs(errors), floor=0), mean(errors)
+        )
+
+
+def _findings(fit: Regression, context: Context) -> Iterator[Finding]:
+    table = context.rows
+    r2, bias, rmse, mae = (context.results.metrics[name] for name in ("r2", "bias", "rmse", "mae"))
+    if r2.low <= 0 or r2.value <= 0:
+        verdict = "is worse than" if r2.high < 0 else "is not clearly better than"
+        text = f"With an R² of {number(r2.value, 3)}, the model {verdict} always answering the mean."
+        yield Finding("near-baseline", text, "regression", priority=10)
+    if (bias.low > 0 or bias.high < 0) and abs(bias.value) >= 0.2 * rmse.value:
+        text = f"Predictions run {'high' if bias.value > 0 else 'low'} by {number(abs(bias.value), 3)} on average."
+        yield Finding("biased", text, "regression", priority=60)
+    band = max(fit.bands, key=lambda band: band.mae.value)
+    if band.mae.low > 1.25 * mae.high:
+        text = (
+            f"Errors are largest where the true value is {stretch(band.low, band.high, 3)}: "
+            f"the MAE there is {number(band.mae.value, 3)}, against {number(mae.value, 3)} overall."
+        )
+        rows = np.flatnonzero(band.holds(table.target))
+        yield Finding(
+            "uneven-error",
+            text,
+            "regression",
+            priority=70,
+            rows=rows,
+            examples=worst_examples(context.rows, rows),
+        )
+    rows = np.flatnonzero((table.predicted < fit.low) | (table.predicted > fit.high))
+    if len(rows) >= max(10, len(table) / 100):  # about two would fall outside by chance, at any size
+        text = (
+            f"{len(rows):,} predictions ({percent(len(rows) / len(table))}) fall outside the range of the true values, "
+            f"{stretch(fit.low, fit.high, 3)}."
+        )
+        yield Finding(
+            "out-of-range",
+            text,
+            "regression",
+            priority=150,
+            rows=rows,
+            examples=worst_examples(context.rows, rows),
+        )
+
+
+def _row_sets(fit: Regression, context: Context) -> Iterator[RowSet]:
+    for i, band in enumerate(fit.bands):
+        shown = context.shown[band.holds(context.rows.target[context.shown])]
+        yield RowSet(f"band-{i}", f"True value {stretch(band.low, band.high)}", shown.tolist(), band.n)
+
+
+FIT = Analysis(
+    "regression",
+    lambda context: regression(context.rows.predicted, context.rows.target, context.rows.sampling),
+    section=Section("regression", "Fit"),
+    findings=_findings,
+    row_sets=_row_sets,
+    tables={"bands": lambda fit, _: as_columns(fit.bands, Band)},
+)
+# Without a confusion matrix to stand beside, the gallery has a section of its own.
+LARGEST_ERRORS = Analysis(
+    "errors",
+    lambda context: len(context.rows),
+    section=Section("errors", "Largest errors"),
+    to_json=no_keys,
+    is_cheap=True,
+)

@@ -7,11 +7,14 @@ from typing import Literal
 
 from evalkit.errors import InputError
 
+type Depth = Literal["metrics", "findings", "gallery"]
+
 MOST_BINS = 1000
 
 
 @dataclass(frozen=True)
 class Settings:
+    task: str | None = None  # by default, the one named after the kind of label that the run has
     bins: int = 15  # for ECE
     by: Sequence[str] = ()  # metadata columns to break the error down by
     images: bool = True  # False leaves pictures and raw text out of the results
@@ -19,7 +22,7 @@ class Settings:
     corrections: str | PathLike[str] | None = None
     same_order: bool = False  # pair runs without ids by position, even where nothing confirms it
     # "metrics" stops at the figures, "findings" adds every analysis, "gallery" the examples and pictures.
-    depth: Literal["metrics", "findings", "gallery"] = "gallery"
+    depth: Depth = "gallery"
 
     def __post_init__(self) -> None:
         if self.depth not in ("metrics", "findings", "gallery"):

@@ -2,18 +2,28 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.phrases import number, percent
-from evalkit.analysis.results import Finding, Training
+from evalkit.analysis.base import Analysis, Columns, Finding, Section, Skipped, no_keys
+from evalkit.analysis.context import Context
+from evalkit.formatting import number, percent
 from evalkit.runs.run import TRAINING_SPLITS, VALIDATION_SPLITS
 
 SPLITS = dict.fromkeys(TRAINING_SPLITS, "train") | {"test": "test"}
 SPLITS |= dict.fromkeys((*VALIDATION_SPLITS, "eval"), "val")
 FEWEST_EPOCHS = 3
 DIVERGED = 1e100  # a value past this is as good as infinite, and would overflow a chart's axis
+
+
+@dataclass(frozen=True)
+class Training:
+    epochs: tuple[float, ...]
+    # By quantity, then split: {"loss": {"train": (...), "val": (...)}}. A column with no split is under "".
+    series: Mapping[str, Mapping[str, tuple[float, ...]]]
+    kept: float | None  # the epoch whose weights were kept, when the run says
 
 
 def training(history: Mapping[str, np.ndarray], kept: Any = None) -> Training | None:
@@ -60,7 +70,7 @@ def training_findings(curves: Training) -> Iterator[Finding]:
     if "train" in loss:
         train = np.array(loss["train"])[known]
         if text := _overfitting(epochs[: kept + 1], train[: kept + 1], val[: kept + 1], shares):
-            yield Finding("overfitting", text, "training")
+            yield Finding("overfitting", text, "training", priority=80)
             return
     recent = max(len(val) // 10, 1)
     if 0 < val[-1] < 0.97 * val[:-recent].min() and kept == len(val) - 1:
@@ -70,6 +80,7 @@ def training_findings(curves: Training) -> Iterator[Finding]:
             f"{number(val[-recent - 1], 3)} at epoch {epochs[-recent - 1]:g} to {number(val[-1], 3)}; "
             "more epochs may help.",
             "training",
+            priority=140,
         )
 
 
@@ -101,3 +112,30 @@ def _overfitting(
             f"but validation loss stayed near {number(val[-1], 3)}."
         )
     return None
+
+
+def _run(context: Context) -> Training | Skipped:
+    curves = training(context.run.history, context.run.about.get("kept_epoch"))
+    return curves or Skipped(
+        "Training curves", "Needs history.csv in the run's folder, as RunWriter.log_epoch writes it."
+    )
+
+
+def _table(curves: Training, _: object) -> Columns:
+    columns = {"epoch": curves.epochs}
+    for quantity, splits in curves.series.items():
+        columns |= {
+            f"{split} {quantity}".strip().replace(" ", "_"): values for split, values in splits.items()
+        }
+    return columns
+
+
+TRAINING = Analysis(
+    "training",
+    _run,
+    section=Section("training", "Training"),
+    findings=lambda curves, _: training_findings(curves),
+    to_json=no_keys,
+    tables={"training": _table},
+    is_cheap=True,
+)

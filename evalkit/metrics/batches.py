@@ -50,9 +50,10 @@ class Rules:
             None if class_axis is None else int(class_axis),
         )
 
-    def ignored_number(self, classes: Classes) -> int | None:
-        """The integer label to leave out: with named classes, the position of an ignored name."""
-        return classes.find(self.ignore_index) if isinstance(self.ignore_index, str) else self.ignore_index
+    def ignored_numbers(self, classes: Classes) -> list[int]:
+        """The integer labels to leave out: padding, and `ignore_index` or the position that it names."""
+        ignored = classes.find(self.ignore_index) if isinstance(self.ignore_index, str) else self.ignore_index
+        return classes.padding if ignored is None else [ignored, *classes.padding]
 
 
 class Batch(NamedTuple):
@@ -110,7 +111,11 @@ class Shortcut:
     """
 
     def __init__(self, classes: Classes, rules: Rules) -> None:
-        self._k, self._threshold, self._ignored = len(classes), rules.threshold, rules.ignored_number(classes)
+        self._k, self._threshold = len(classes), rules.threshold
+        # Padding fails the check of the range, so only `ignore_index` is worth a look in every batch.
+        self._ignored = (
+            classes.find(rules.ignore_index) if isinstance(rules.ignore_index, str) else rules.ignore_index
+        )
         plain = self._k > 1 and classes.by_position
         self._scores = plain and classes.fixed and rules.threshold is None and rules.one_hot is not False
         self._binary = plain and classes.fixed and rules.threshold is not None and self._k == 2
@@ -176,7 +181,8 @@ def _equal(values: np.ndarray, number: int | None) -> np.ndarray | None:
 
 def _ignored(target: np.ndarray | Text, classes: Classes, rules: Rules) -> np.ndarray | None:
     if not isinstance(target, Text):
-        return _equal(target, rules.ignored_number(classes))
+        masks = [target == label for label in rules.ignored_numbers(classes)]
+        return np.logical_or.reduce(masks) if masks else None
     position = classes.find(rules.ignore_index)
     name = rules.ignore_index if position is None else classes.labels[position]
     return target.codes == target.names.index(name) if name in target.names else None

@@ -27,12 +27,6 @@ class Reliability:
     def ece(self) -> float:
         return float(np.abs(self.correct - self.confidence).sum() / self.n.sum())
 
-    def noise(self, draws: int = 2000) -> float:
-        """The 95% point of the ECE that a calibrated model with these confidences would show."""
-        n, confidence = self.n[self.n > 0], self.confidence[self.n > 0]
-        correct = np.random.default_rng(0).binomial(n, (confidence / n).clip(0, 1), (draws, len(n)))
-        return float(np.quantile(np.abs(correct - confidence).sum(axis=1) / n.sum(), 0.95, method="higher"))
-
 
 def fit_temperature(logits: np.ndarray, target: np.ndarray) -> float | None:
     """The T that minimises the log loss of ``logits / T``, or None when there is none, as with no errors."""

@@ -11,6 +11,7 @@ from evalkit.errors import InputError, listing
 from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.labels import Text, as_labels
+from evalkit.metrics.padding import PADDING
 
 type Label = int | str
 LIMIT = 1_000_000  # undeclared integer labels stay below this, since each implies all the classes under it
@@ -68,6 +69,15 @@ class Classes:
     def by_position(self) -> bool:
         """Whether an integer label is a position."""
         return self.counted or (self.named and self.fixed)
+
+    @property
+    def padding(self) -> list[int]:
+        """The labels that mean "no label", since these fixed classes do not list them.
+
+        Beside two classes, -1 may be one of the pair -1 and 1, so it is refused like any unknown label.
+        """
+        unlisted = [label for label in PADDING if self.fixed and self.find(label) is None]
+        return [label for label in unlisted if label != -1 or len(self) != 2]
 
     def find(self, label: Label | None) -> int | None:
         """The position of one label, or None if it is not a class."""

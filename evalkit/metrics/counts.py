@@ -125,6 +125,18 @@ class Cells:
         """The same counts among `k` classes, with class `i` at ``positions[i]``."""
         return Cells.summed(k, positions[self.true], positions[self.predicted], self.count, self.squares)
 
+    def without_true(self, positions: Sequence[int]) -> Cells:
+        """The counts of the rows whose true class is not at one of these positions."""
+        kept = ~np.isin(self.true, positions)
+        squares = None if self.squares is None else self.squares[kept]
+        return Cells(self.k, self.true[kept], self.predicted[kept], self.count[kept], squares)
+
+    def cropped(self, shown: Sequence[int]) -> np.ndarray:
+        """A dense matrix of the classes `shown`. Any others make one last row and column, so no error is hidden."""
+        places = np.full(self.k, len(shown))
+        places[list(shown)] = np.arange(len(shown))
+        return self.moved(places, min(len(shown) + 1, self.k)).matrix()
+
     @property
     def used(self) -> np.ndarray:
         """The positions found in truth or predictions, in order."""

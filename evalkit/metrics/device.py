@@ -231,9 +231,8 @@ class DeviceTally:
     def _count(self) -> None:
         if not self._batches:
             return
-        with _without_autocast(
-            self._device
-        ):  # under which torch refuses to stack the other half-precision type
+        # Under autocast, torch refuses to stack the other half-precision type.
+        with _without_autocast(self._device):
             batch, self._batches = _stacked(self._batches), []
         target, predicted, keep, faults = self._positions(batch)
         bad = torch.stack([self._note(kind, *fault) for kind, fault in faults.items()]).any(0)
@@ -266,7 +265,8 @@ class DeviceTally:
             faults["ambiguous"] = batch.ambiguous, batch.ambiguous
         if batch.not_one_hot is None:
             target, stray = self._find(batch.target)
-            keep = _without(keep, batch.target, self._rules.ignored_number(self._classes))
+            for label in self._rules.ignored_numbers(self._classes):
+                keep = _without(keep, batch.target, label)
             faults["target"] = stray & keep, batch.target
         else:
             target, faults["hot"] = batch.target, (batch.not_one_hot & keep, batch.not_one_hot)

@@ -1,22 +1,12 @@
 """95% confidence intervals."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 lazy from scipy.special import stdtrit
 
-Z = 1.959963984540054  # the normal distribution's 97.5% point
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A figure and its 95% interval. NaN stands for an undefined figure, or for no sound interval."""
-
-    value: float
-    low: float = math.nan
-    high: float = math.nan
+from evalkit.metrics.estimate import Estimate, Z
 
 
 def wilson(share: ArrayLike, n: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -49,3 +39,19 @@ def student(freedom: int) -> float:
     if freedom > 200:  # one term of the expansion is right to four digits, and saves loading SciPy
         return Z + (Z**3 + Z) / (4 * freedom)
     return float(stdtrit(freedom, 0.975))
+
+
+def log_tail(excess: ArrayLike, variance: ArrayLike, jump: float) -> np.ndarray:
+    """The log chance that a sum with this variance exceeds its mean by `excess` or more.
+
+    The sum is taken as a Poisson count of jumps, which is more skewed than the real one (Bennett 1962),
+    where a normal tail would be far too light for small slices. The Poisson tail is Barndorff-Nielsen's
+    r* with a continuity correction, and the normal tail of r* is bounded by Mills' ratio.
+    """
+    with np.errstate(all="ignore"):
+        mean = np.asarray(variance) / jump**2
+        over = np.asarray(excess) / jump - 0.5
+        tilt = np.log1p(over / mean)
+        root = np.sqrt(2 * ((mean + over) * tilt - over))
+        z = root + np.log(over / np.sqrt(mean) / root) / root
+        return np.where((over > 0) & (mean > 1e-9) & (z > 1), -z * z / 2 - np.log(z * math.sqrt(math.tau)), 0)

@@ -4,16 +4,15 @@ A change is always the new figure minus the base figure. docs/compare.md has the
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 lazy from scipy.special import betainc, ndtr, stdtr
 
-from evalkit.metrics.intervals import Estimate, Z, mean, student
+from evalkit.metrics.estimate import ALPHA, Estimate, TestedChange, Z
+from evalkit.metrics.intervals import mean, student
 from evalkit.metrics.rates import averages
 
-ALPHA = 0.05
 _ENUMERATED = 10  # differences whose 2 ** 10 patterns of signs are all tried
 _DRAWS = (100, 500)  # resamples: the most for a small table, the fewest for a huge one
 _WORK = 4_000_000  # counts resampled in all, within those limits
@@ -29,15 +28,6 @@ def mid_p(fixed: ArrayLike, broken: ArrayLike) -> np.ndarray:
     at_most = betainc(np.maximum(many, 1), few + 1, 0.5)  # P(X <= few) for X ~ Binomial(few + many, 1/2)
     below = betainc(many + 1, np.maximum(few, 1), 0.5) * (few > 0)
     return np.where(few == many, 1.0, np.minimum(at_most + below, 1.0))
-
-
-def holm(p: ArrayLike) -> np.ndarray:
-    """(M,) p-values, corrected for having run M tests (Holm 1979)."""
-    p = np.asarray(p, float)
-    order = np.argsort(p, kind="stable")
-    corrected = np.empty_like(p)
-    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
-    return np.minimum(corrected, 1.0)
 
 
 def share_change(fixed: ArrayLike, broken: ArrayLike, n: ArrayLike) -> tuple[np.ndarray, ...]:
@@ -67,13 +57,6 @@ def _tango_low(fixed: np.ndarray, broken: np.ndarray, n: np.ndarray) -> np.ndarr
     return accepted
 
 
-@dataclass(frozen=True)
-class TestedChange(Estimate):
-    """A change, with the two-sided p-value of there being none."""
-
-    p: float = math.nan
-
-
 def mean_change(differences: np.ndarray) -> TestedChange:
     """The mean of (N,) per-row differences, by the paired t-test. Without any spread, their signs decide.
 
@@ -85,13 +68,14 @@ def mean_change(differences: np.ndarray) -> TestedChange:
         return TestedChange(estimate.value, p=min(2.0 ** (1 - int(np.count_nonzero(differences))), 1.0))
     t = estimate.value / differences.std(ddof=1) * math.sqrt(n)
     p = float(2 * stdtr(n - 1, -abs(t)))
-    if p < ALPHA or not has_outliers(differences):
-        return TestedChange(estimate.value, estimate.low, estimate.high, p)
+    wild = _has_outliers(differences)
+    if p < ALPHA or not wild:
+        return TestedChange(estimate.value, estimate.low, estimate.high, p, wild)
     low, high = (_last_accepted(differences, estimate.value, end) for end in (estimate.low, estimate.high))
-    return TestedChange(estimate.value, low, high, sign_flip_p(differences))
+    return TestedChange(estimate.value, low, high, sign_flip_p(differences), wild)
 
 
-def has_outliers(values: np.ndarray) -> bool:
+def _has_outliers(values: np.ndarray) -> bool:
     """Whether the variance of (N,) values rests on a handful of them, among many more."""
     squares = np.square(values - values.mean())
     if not squares.any():
@@ -151,15 +135,15 @@ def average_changes(
     Rows are resampled, seeded, with both their predictions, and the interval is the change give or take
     the spread of those resamples. The order of the rows makes no difference.
     """
-    kinds, count = _kinds(target, base, new, k)
-    values = _changes(kinds, count[None], k, ignored)
-    kinds, weight = _padded(kinds, count, k)
+    triples, count = _triples(target, base, new, k)
+    values = _changes(triples, count[None], k, ignored)
+    triples, weight = _padded(triples, count, k)
     draws = int(np.clip(_WORK // len(weight), *_DRAWS))
     step = max(_BLOCK // max(len(weight), k), 1)
     rng = np.random.default_rng(0)
     blocks = [
         _changes(
-            kinds,
+            triples,
             rng.multinomial(len(target) + 2, weight / weight.sum(), min(step, draws - done)),
             k,
             ignored,
@@ -172,30 +156,32 @@ def average_changes(
     }
 
 
-def _kinds(target: np.ndarray, base: np.ndarray, new: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _triples(target: np.ndarray, base: np.ndarray, new: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The distinct (target, base, new) triples as (3, M), and how many rows each has."""
     keys, count = np.unique(np.ravel_multi_index((target, base, new), (k, k, k)), return_counts=True)
     return np.array(np.unravel_index(keys, (k, k, k))), count
 
 
-def _padded(kinds: np.ndarray, count: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _padded(triples: np.ndarray, count: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Add one fixed and one broken row, shared among the classes, as Bonett and Price (2012) do for a share.
 
     Otherwise few changed rows, or none, would pass for certainty.
     """
-    true = np.unique(kinds[0])
+    true = np.unique(triples[0])
     other = np.roll(true, 1) if len(true) > 1 else (true + 1) % k
     added = np.hstack([[true, other, true], [true, true, other]])
-    return np.hstack([kinds, added]), np.concatenate([count, np.full(2 * len(true), 1 / len(true))])
+    return np.hstack([triples, added]), np.concatenate([count, np.full(2 * len(true), 1 / len(true))])
 
 
-def _changes(kinds: np.ndarray, counts: np.ndarray, k: int, ignored: int | None) -> dict[str, np.ndarray]:
+def _changes(triples: np.ndarray, counts: np.ndarray, k: int, ignored: int | None) -> dict[str, np.ndarray]:
     """Each average's change, for every row of the (draws, M) `counts` of the triples."""
-    true = kinds[0]
+    true = triples[0]
     support = _totals(true, counts, k)
     before, after = (
-        averages(_totals(true, counts * (said == true), k), support, _totals(said, counts, k), ignored)
-        for said in kinds[1:]
+        averages(
+            _totals(true, counts * (predicted == true), k), support, _totals(predicted, counts, k), ignored
+        )
+        for predicted in triples[1:]
     )
     return {name: after[name] - before[name] for name in before}
 

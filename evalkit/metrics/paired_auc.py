@@ -10,7 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from evalkit.metrics.intervals import Estimate, student
+from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.intervals import student
 from evalkit.metrics.ranking import FEWEST, Positives
 from evalkit.metrics.scores import Keys
 
@@ -18,41 +19,43 @@ FEWEST_ROWS = 10  # in every class that has any; a smaller class's spread is mos
 
 
 @dataclass(frozen=True)
-class Upsets:
-    """Pairs in which the negative outscores the positive, a tie counting half. Blocks of rows add up."""
+class DeLongComponents:
+    """Pairs in which the negative row outscores the positive one, a tie counting half. Blocks of rows add up."""
 
-    caused: list[np.ndarray]  # by each row as a negative, as a share of each class's pairs, summed
-    suffered: np.ndarray  # by each of the `Positives`, in pairs
+    negative: list[np.ndarray]  # by each row as a negative, as a share of each class's pairs, summed
+    positive: np.ndarray  # by each of the `Positives`, in pairs
 
-    def __add__(self, other: Upsets) -> Upsets:
-        return Upsets(self.caused + other.caused, self.suffered + other.suffered)
+    def __add__(self, other: DeLongComponents) -> DeLongComponents:
+        return DeLongComponents(self.negative + other.negative, self.positive + other.positive)
 
-    def costs(self, key: np.ndarray, target: np.ndarray) -> np.ndarray:
+    def per_row(self, key: np.ndarray, target: np.ndarray) -> np.ndarray:
         """Each row's part in what the classes' AUCs fall short of 1, given its `key` for its true class."""
-        suffered = np.empty(len(key))
-        suffered[np.lexsort((key, target))] = self.suffered
+        positive = np.empty(len(key))
+        positive[np.lexsort((key, target))] = self.positive
         sizes = np.bincount(target)[target]
-        return np.concatenate(self.caused) + suffered / (sizes * (len(key) - sizes))
+        return np.concatenate(self.negative) + positive / (sizes * (len(key) - sizes))
 
 
-def upsets(block: np.ndarray, target: np.ndarray, positives: Positives, keys: Keys) -> Upsets:
-    """Those that the rows of one block of scores cause. At least two classes must have rows."""
+def delong_components(
+    block: np.ndarray, target: np.ndarray, positives: Positives, keys: Keys
+) -> DeLongComponents:
+    """Those of the rows in one block of scores. At least two classes must have rows."""
     n = len(positives.keys)
     columns = np.array(keys.of(block).T, positives.keys.dtype, order="C")
-    caused, suffered = np.zeros(len(block)), np.zeros(n)
+    negative, positive = np.zeros(len(block)), np.zeros(n)
     for k, (start, stop) in enumerate(pairwise(positives.bounds.tolist())):
         if stop > start:
             own = positives.keys[start:stop]
             rows = np.flatnonzero((columns[k] >= own[0]) & (target != k))  # few, for a decent model
             under, no_higher = (own.searchsorted(columns[k, rows], side) for side in ("left", "right"))
-            caused[rows] += (under + no_higher) / (2 * len(own) * (n - len(own)))
+            negative[rows] += (under + no_higher) / (2 * len(own) * (n - len(own)))
             reached = np.bincount(np.concatenate([under, no_higher]), minlength=len(own) + 1)
-            suffered[start:stop] = len(rows) - reached[:-1].cumsum() / 2
-    return Upsets([caused], suffered)
+            positive[start:stop] = len(rows) - reached[:-1].cumsum() / 2
+    return DeLongComponents([negative], positive)
 
 
 def auc_change(value: float, target: np.ndarray, base: np.ndarray, new: np.ndarray) -> Estimate:
-    """An interval around the change `value`, from each row's total cost under the two models.
+    """An interval around the change `value`, from each row's `per_row` part under the two models.
 
     There is none when a class is tiny, or when only a handful of rows changed their part.
     """

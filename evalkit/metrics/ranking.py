@@ -7,14 +7,19 @@ of the scores is needed, and memory grows with N rather than N x K.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evalkit.metrics.intervals import Estimate, Z
+from evalkit.metrics.estimate import Estimate, Z
 from evalkit.metrics.scores import Keys
 
+if TYPE_CHECKING:
+    from evalkit.runs.blocks import Matrix
+
+SORTED_CELLS = 1 << 24  # scores in a block
 STRIP = 1 << 17  # values transposed at a time, to stay in the cache
 FEWEST = 20  # rows on the wrong side of some other row, under which DeLong's interval is not trusted
 
@@ -122,10 +127,14 @@ class OneVsRest:
         return keys[kept], true[kept], false[kept]
 
 
-def one_vs_rest(positives: Positives, counts: np.ndarray) -> list[OneVsRest]:
-    """Each class's standing, given `count_negatives` summed over all blocks."""
-    n = len(positives.keys)
+def one_vs_rest(scores: Matrix, target: np.ndarray, key: np.ndarray, keys: Keys) -> list[OneVsRest]:
+    """Each class against the rest, from (N, K) `scores` and every row's `key` for its true class."""
+    n, positives = len(target), Positives.of(key, target, scores.width)
+    count = partial(count_negatives, positives=positives, keys=keys)
+    # Every block looks up all N positives, so blocks are as large as memory and the threads allow.
+    cells = min(SORTED_CELLS, max(math.ceil(n / scores.threads) * scores.width, 1 << 20))
+    under, no_higher = scores.sum(count, target, description="Ranking", cells=cells)
     return [
-        OneVsRest(positives.keys[start:stop], counts[0, start:stop], counts[1, start:stop], n - stop + start)
+        OneVsRest(positives.keys[start:stop], under[start:stop], no_higher[start:stop], n - stop + start)
         for start, stop in pairwise(positives.bounds.tolist())
     ]

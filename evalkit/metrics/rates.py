@@ -12,7 +12,8 @@ import numpy as np
 
 from evalkit.errors import InputError
 from evalkit.metrics.counts import Cells
-from evalkit.metrics.intervals import Estimate, wilson
+from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.intervals import wilson
 
 type Arrays = dict[str, np.ndarray]
 _BLOCK = 1 << 14  # cells left out at a time, which bounds the jackknife's memory

@@ -1,6 +1,6 @@
 """What a block of scores says about each of its rows."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -136,29 +136,15 @@ class Keys:
         return self.of(block)[np.arange(len(block)), target]
 
 
-@dataclass(frozen=True)
-class RowScores:
-    """One value a row. The last three need probabilities, so ranking scores have none."""
-
-    top: np.ndarray  # the best-scored class; the lowest wins a tie
-    rank: np.ndarray  # of the true class, from 0, capped at 255
-    margin: np.ndarray  # the best score's lead, as a probability where there is one
-    key: np.ndarray  # what the true class is ranked by
-    lead: np.ndarray  # the same as `margin`, in the scores' own units
-    confidence: np.ndarray | None = None  # the probability of the prediction
-    log_loss: np.ndarray | None = None
-    brier: np.ndarray | None = None
-
-    @classmethod
-    def join(cls, parts: list[RowScores]) -> RowScores:
-        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(*(None if column[0] is None else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
-
-
 def score_rows(
     block: np.ndarray, top: np.ndarray, target: np.ndarray, predicted: np.ndarray, keys: Keys
-) -> RowScores:
-    """Reduce (N, K) scores, whose argmax is `top`, to per-row facts."""
+) -> dict[str, np.ndarray]:
+    """Reduce (N, K) scores, whose argmax is `top`, to (N,) columns.
+
+    `rank` is the true class's, from 0 and capped at 255, and `_key` is what that class is ranked by. `lead` is
+    the best score's over the second, and `margin` the same as a probability where there is one. Only
+    probabilities and logits give `confidence`, `log_loss` and `brier`.
+    """
     given, block, rows = block.dtype, floats(block), np.arange(len(block))
     if keys.kind == "logits":
         softmax = Softmax(block, top)
@@ -177,18 +163,14 @@ def score_rows(
         true = block[rows, target]
         log_true = np.log(true.clip(SMALLEST, 1))
         squares = np.einsum("ij,ij->i", block, block)
-    common = (
-        top.astype(np.int32),
-        _ranks(block, top, target),
-        margin.astype(np.float32),
-        key,
-        lead.astype(np.float32),
-    )
+    columns = {"top": top.astype(np.int32), "rank": _ranks(block, top, target), "_key": key}
+    columns |= {"margin": margin.astype(np.float32), "lead": lead.astype(np.float32)}
     if keys.kind == "ranking":
-        return RowScores(*common)
+        return columns
     # With two classes the usual Brier score counts the positive one alone.
     brier = np.maximum(squares - 2 * true + 1, 0) / (2 if block.shape[1] == 2 else 1)
-    return RowScores(*common, confidence, 0 - np.maximum(log_true, float(np.log(SMALLEST))), brier)
+    log_loss = 0 - np.maximum(log_true, float(np.log(SMALLEST)))  # subtracted from 0, so never -0.0
+    return columns | {"confidence": confidence, "log_loss": log_loss, "brier": brier}
 
 
 def _ranks(block: np.ndarray, top: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from evalkit.errors import Advice, InputError, listing
 from evalkit.reading.columns import classes, ids, labels
-from evalkit.reading.columns.roles import claimants
+from evalkit.reading.columns.roles import candidates
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import formats
 from evalkit.reading.tables.table import Table, blamed
@@ -35,12 +35,12 @@ def read_corrections(path: str | PathLike[str], run: Run) -> tuple[np.ndarray, n
     with blamed(Path(path).name):
         if run.task != "classification":
             raise InputError("corrections give classes, and this run is a regression.")
-        if not claimants(table, "id") or not claimants(table, "target"):
+        if not candidates(table, "id") or not candidates(table, "target"):
             raise InputError(f"expected the columns id and label. {table.listed()}")
         if not len(table):
             return np.empty(0, np.int64), np.empty(0, np.int32)
         _check_made_for(table, run)
-        rows = _rows_named(table.column(claimants(table, "id")[0]), run)
+        rows = _rows_named(table.column(candidates(table, "id")[0]), run)
         new = _classes_named(table, run)
         pairs = np.unique(np.stack([rows, new], axis=1)[new >= 0], axis=0)
         if (twice := pairs[1:, 0][pairs[1:, 0] == pairs[:-1, 0]]).size:
@@ -131,7 +131,7 @@ def _rows_named(column: pa.ChunkedArray, run: Run) -> np.ndarray:
 
 
 def _classes_named(table: Table, run: Run) -> np.ndarray:
-    given = labels.read_labels(table, claimants(table, "target")[0])
+    given = labels.read_labels(table, candidates(table, "target")[0])
     known = list(run.classes[: run.no_answer])
     # The page writes names, so a number in its download is never a class's position.
     is_download = MADE_FOR in table.columns

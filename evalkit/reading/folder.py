@@ -136,7 +136,7 @@ def _last_passes(parts: dict[Part, Path], settled: bool) -> tuple[dict[Part, Pat
             counts = listing(f"{turn} on rank {rank}" for rank, turn in sorted(turns.items()))
             fault = (
                 f"The split {split!r} cannot be used: the ranks disagree on how many passes it had ({counts}). "
-                "Call log_epoch on every rank, since that is what ends a pass."
+                "Call log_epoch or end_pass on every rank, since they are what ends a pass."
             )
             if split == "test" or "test" not in reached:  # or else another split would stand in for it
                 raise InputError(fault)
@@ -191,7 +191,7 @@ def _read_history(path: Path) -> dict[str, np.ndarray]:
     try:
         rows = [row for row in csv.reader(io.StringIO(layout.read_text(path))) if any(row)]
     except csv.Error as error:
-        raise InputError(f"history.csv is not valid CSV: {error}. Mend it or remove it.") from error
+        raise InputError(f"history.csv is not valid CSV: {error}. Fix it or remove it.") from error
     if len(rows) < 2:
         return {}
     header = ["epoch" if name.strip().lower() == "epoch" else name.strip() for name in rows[0]]

@@ -1,6 +1,6 @@
 """Read predictions, wherever and however they are saved, into a `Run`.
 
-    source -> Table -> Roles -> Outputs and Context, for every row -> Rows, for each split -> Run
+    source -> Table -> Roles -> Outputs and ExtraColumns, for every row -> Rows, for each split -> Run
 
 Each step is a module beside this one. None guesses: where two readings fit, it raises `InputError`.
 Rows leave only through a `RowSelection`, which records why.
@@ -18,7 +18,8 @@ import pyarrow as pa
 
 from evalkit.errors import Advice, InputError, counted, listing
 from evalkit.reading.columns import classes, doubts, ids, labels, outputs, splits, where
-from evalkit.reading.columns.context import read_context
+from evalkit.reading.columns.context import read_extra_columns
+from evalkit.reading.columns.own_labels import check_against_own_labels
 from evalkit.reading.columns.roles import Roles, assign
 from evalkit.reading.columns.rows import Split, SplitReader
 from evalkit.reading.columns.selection import RowSelection
@@ -30,7 +31,8 @@ from evalkit.reading.tables import class_labels, formats, named_scores, values
 from evalkit.reading.tables.table import Table, blamed, loose
 from evalkit.runs import arrow, layout
 from evalkit.runs.ledger import SetAside
-from evalkit.runs.run import TRAINING_SPLITS, Run, Task
+from evalkit.runs.paths import public_name
+from evalkit.runs.run import TRAINING_SPLITS, LabelKind, Run
 
 _NO_FOLDER = Folder({}, {}, {}, (), None, (), (), True)
 _DEFAULTS = ReadOptions()
@@ -189,8 +191,10 @@ def _run(
     selections = splits.split_rows(table, _filtered(table, filters), roles.split, options.split)
     task = decide_task(table, roles, options, declared is not None)
     found = _outputs(table, roles, options, declared, task, folder)
+    if truth is not None:
+        check_against_own_labels(table, roles, found)
     normalisation = {key: folder.about.get(key) for key in ("mean", "std", "layout")}
-    context = read_context(
+    context = read_extra_columns(
         table, roles, _picture_base(origin, options), normalisation, options.images is not None
     )
     references = [
@@ -232,7 +236,7 @@ def _run(
 def _filtered(table: Table, filters: dict[str, np.ndarray]) -> RowSelection:
     selection = RowSelection(len(table))
     for name, mask in filters.items():
-        selection = selection.keep(selection.take(mask), f"with another value of {ids.public_name(name)}")
+        selection = selection.keep(selection.take(mask), f"with another value of {public_name(name)}")
     if not selection.size:
         raise InputError("no row meets all the conditions of --where.")
     return selection
@@ -262,7 +266,12 @@ def _with_unpredicted(
 
 
 def _outputs(
-    table: Table, roles: Roles, options: ReadOptions, declared: list[str] | None, task: Task, folder: Folder
+    table: Table,
+    roles: Roles,
+    options: ReadOptions,
+    declared: list[str] | None,
+    task: LabelKind,
+    folder: Folder,
 ) -> outputs.Outputs:
     targets = [reference.target for reference in folder.references]
     if task == "regression":
@@ -270,7 +279,7 @@ def _outputs(
     known = [labels.labels_of("target of the references", values.as_column(target)) for target in targets]
     found = outputs.classification(table, roles, options, declared, known)
     if not folder.about:
-        doubts.refuse_doubtful(table, roles, found, options)
+        doubts.check_readings(table, roles, found, options)
     return found
 
 

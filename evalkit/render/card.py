@@ -6,22 +6,22 @@ from typing import Any
 
 from markupsafe import Markup
 
+from evalkit.analysis.classes import ClassResult, weakest_first
 from evalkit.analysis.privacy import published_columns
 from evalkit.analysis.recorded import flattened, written
-from evalkit.analysis.results import ClassResult, Results
-from evalkit.analysis.slices import CLUSTERS, Slice
+from evalkit.analysis.results import Results
+from evalkit.analysis.slices import Slice
 from evalkit.render.card_answers import QUESTIONS, read_answers
 from evalkit.render.card_metadata import front_matter
 from evalkit.render.environment import environment
 from evalkit.render.markdown import one_line, render_markdown, to_html
 from evalkit.render.plots import standalone_charts
-from evalkit.render.words import headline
 from evalkit.runs.run import TRAINING_SPLITS
+from evalkit.tasks import TASKS
 
 ALL_CLASSES = 20  # with more classes than this, the card lists only the weakest
 WEAKEST = 10
 SLICES = 5
-DETAIL = ("log_loss", "brier", "mcc", "macro_roc_auc", "macro_average_precision")  # after the headline
 
 
 def card_files(results: Results, templates: Path | None = None) -> dict[str, str]:
@@ -45,17 +45,21 @@ def card_form(results: Results) -> str:
 
 def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
     answers = read_answers(results.card)
+    task = TASKS[results.task]
     published = published_columns(results.card, results.breakdowns)
     return render_markdown(
         "card/card.md",
         templates,
         results=results,
+        task=task,
         card=answers.given,
         missing=answers.missing,
         unknown=answers.unknown,
         figures=figures,
         facts={part: _facts(results.about.get(part)) for part in ("settings", "preprocessing", "versions")},
-        metrics=[name for name in dict.fromkeys([*headline(results), *DETAIL]) if name in results.metrics],
+        metrics=[
+            name for name in dict.fromkeys(results.headline + task.card_metrics) if name in results.metrics
+        ],
         classes=_classes(results),
         findings=[found for found in results.findings if found.shareable],
         training_rows=[part for part in results.balance if (part.split or "").lower() in TRAINING_SPLITS],
@@ -68,14 +72,13 @@ def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
 def _classes(results: Results) -> list[ClassResult]:
     if len(results.per_class) <= ALL_CLASSES:
         return list(results.per_class)
-    tested = (entry for entry in results.per_class if entry.support)
-    return sorted(tested, key=lambda entry: (entry.metrics["recall"].value, -entry.support))[:WEAKEST]
+    return [entry for _, entry in weakest_first(results.per_class)[:WEAKEST] if entry.support]
 
 
 def _slices(results: Results) -> list[Slice]:
     """A cluster's number means nothing without its pictures, so clusters get only their finding."""
     found = results.slices.found if results.slices else ()
-    return [part for part in found if part.shareable and CLUSTERS not in part.columns][:SLICES]
+    return [part for part in found if part.shareable and not part.is_cluster][:SLICES]
 
 
 def _facts(recorded: Any) -> list[str]:

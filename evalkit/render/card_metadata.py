@@ -12,7 +12,7 @@ from evalkit.analysis.recorded import written
 from evalkit.analysis.results import Results
 from evalkit.analysis.slices import Slice
 from evalkit.render.markdown import one_line
-from evalkit.render.words import title
+from evalkit.render.words import metric
 
 # The Hub refuses a licence id that it does not list, and takes any other licence as "other" with a name.
 _HUB_LICENSE = re.compile(
@@ -96,11 +96,13 @@ def _results(results: Results, card: Mapping[str, Any], slices: Sequence[Slice],
         return {"task": {"type": task}, "dataset": part, "metrics": metrics}
 
     overall = [
-        {"type": metric, "name": title(metric), "value": float(estimate.value)}
-        for metric, estimate in results.metrics.items()
+        {"type": key, "name": metric(key).title, "value": float(estimate.value)}
+        for key, estimate in results.metrics.items()
         if math.isfinite(estimate.value)
     ]
-    kind, label = ("error_rate", "Error rate") if results.classes else ("slice_mse", "MSE on this slice")
+    kind, label = results.error_metric, metric(results.error_metric).title
+    if kind in results.metrics:  # the Hub would take a slice's figure for that of all rows
+        kind, label = f"slice_{kind}", f"{label} on this slice"
     return [result([], overall)] + [
         result([found.description], [{"type": kind, "name": label, "value": float(found.error.value)}])
         for found in slices

@@ -1,25 +1,17 @@
 """A comparison as JSON, as text for the terminal, and as one offline page."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-from evalkit.analysis.comparison.changes import ClassChange, Comparison, ComparisonResults
-from evalkit.analysis.comparison.verdicts import signed, signed_interval
-from evalkit.analysis.phrases import percent
+from evalkit.comparison.changes import ClassChange, ComparisonResults, RunComparison
 from evalkit.errors import counted
-from evalkit.metrics.intervals import Estimate
-from evalkit.metrics.table import printable, table
+from evalkit.formatting import percent
 from evalkit.render.data import FORMAT_VERSION, ledger_dict, plain
-from evalkit.render.words import figure, row_account, term, title
-lazy from evalkit.render.comparison_page import render
+from evalkit.render.words import change_text
+from evalkit.tasks import TASKS
+from evalkit.text import printable, table
 
 MARKED = 10  # classes named in the terminal
-
-
-def render_comparison(results: ComparisonResults, templates: Path | None = None) -> str:
-    """The page. A file in the `templates` folder takes the place of the built-in one of its name."""
-    return render(results, templates)
 
 
 def comparison_dict(results: ComparisonResults) -> dict[str, Any]:
@@ -38,7 +30,7 @@ def comparison_dict(results: ComparisonResults) -> dict[str, Any]:
     }
 
 
-def _entry(results: ComparisonResults, one: Comparison) -> dict[str, Any]:
+def _entry(results: ComparisonResults, one: RunComparison) -> dict[str, Any]:
     entry = {
         "name": one.run.name,
         "verdict": one.verdict,
@@ -67,13 +59,6 @@ def _class_entry(name: str, change: ClassChange) -> dict[str, Any]:
     return {"name": name} | {key: value for key, value in vars(change).items() if key != "position"}
 
 
-def change_text(change: Estimate, metric: str) -> tuple[str, str]:
-    """A change and its interval as text: ``("+2.09 points", "+1.56 to +2.63")``."""
-    share = term(metric).is_share
-    value = signed(change.value, share)
-    return f"{value} points" if share and value != "n/a" else value, signed_interval(change, share)
-
-
 def comparison_text(results: ComparisonResults) -> str:
     """For each new run: the verdict, every metric's change, and the classes that really changed."""
     parts = [part for one in results.comparisons for part in _text(results, one)]
@@ -85,18 +70,26 @@ def comparison_text(results: ComparisonResults) -> str:
 def row_accounts(results: ComparisonResults) -> list[str]:
     """A line for each run that had rows set aside, or one line when the runs' ledgers are all the same."""
     if results.base.ledger.set_aside and all(run.ledger == results.base.ledger for run in results.runs):
-        return [f"Each run: {row_account(results.base.ledger)}"]
-    return [f"{run.name}: {row_account(run.ledger)}" for run in results.runs if run.ledger.set_aside]
+        return [f"Each run: {results.base.ledger.sentence}"]
+    return [f"{run.name}: {run.ledger.sentence}" for run in results.runs if run.ledger.set_aside]
 
 
-def _text(results: ComparisonResults, one: Comparison) -> Iterator[str]:
+def _text(results: ComparisonResults, one: RunComparison) -> Iterator[str]:
     rows = counted(results.n, f"{results.split} row" if results.split else "row")
-    gained, lost = ("fixed", "broken") if results.classes else ("closer to the truth", "further from it")
+    task = TASKS[results.task]
+    gained, lost = task.wording.fixed.counted, task.wording.broken.counted
     yield f"{printable(one.verdict)}\nOf {printable(rows)}, {one.fixed:,} {gained} and {one.broken:,} {lost}."
-    lines = [
-        [title(name), figure(metric.base, name), figure(metric.new, name), *change_text(metric.change, name)]
-        for name, metric in one.metrics.items()
-    ]
+    lines = []
+    for name, found in one.metrics.items():
+        metric = task.all_metrics[name]
+        lines.append(
+            [
+                metric.title,
+                metric.format(found.base),
+                metric.format(found.new),
+                *metric.format_change(found.change),
+            ]
+        )
     yield table([["", "base", "new", "change", "95% interval"], *lines])
     marked = [change for change in one.classes if change.outcome != "unclear"]
     if marked:

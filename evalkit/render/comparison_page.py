@@ -6,25 +6,30 @@ from pathlib import Path
 
 import numpy as np
 
-from evalkit.analysis.comparison.changes import ChangedRow, ClassChange, Comparison, ComparisonResults
-from evalkit.analysis.comparison.verdicts import signed
-from evalkit.analysis.phrases import percent, precise
-from evalkit.analysis.results import Example, Training
-from evalkit.metrics.intervals import Estimate
+from evalkit.analysis.gallery import Example
+from evalkit.analysis.training import Training
+from evalkit.comparison.changes import ChangedRow, ClassChange, ComparisonResults, RunComparison
+from evalkit.formatting import percent, signed
+from evalkit.matrices import FULL_MATRIX, Grid, difference_grid
+from evalkit.metrics.estimate import Estimate
 from evalkit.render.album import Album
-from evalkit.render.comparison import change_text, row_accounts
+from evalkit.render.comparison import row_accounts
 from evalkit.render.geometry import Chart
-from evalkit.render.matrices import FULL_MATRIX, Grid, difference_grid
 from evalkit.render.page import render_document
 from evalkit.render.plots import training_curves
+from evalkit.render.words import change_text
+from evalkit.tasks import TASKS
+from evalkit.tasks.task import Task
 
 CLASS_ROWS = 2000  # on the page, shared among the new runs
 
 
-def render(results: ComparisonResults, templates: Path | None) -> str:
+def render_comparison(results: ComparisonResults, templates: Path | None = None) -> str:
+    """The page. A file in the `templates` folder takes the place of the built-in one of its name."""
+    task = TASKS[results.task]
     rows = [row for one in results.comparisons for row in (*one.fixed_rows, *one.broken_rows)]
     album = Album(
-        results.classes, pictures=any(row.picture for row in rows), text=any(row.text for row in rows)
+        task, results.classes, pictures=any(row.picture for row in rows), text=any(row.text for row in rows)
     )
     curves = _overlaid(results)
     sections = (
@@ -32,8 +37,8 @@ def render(results: ComparisonResults, templates: Path | None) -> str:
         ("metrics", "Metrics", True),
         ("classes", "Classes", results.classes),
         ("confusions", "Mistakes", results.classes),
-        ("broken", "Broken" if results.classes else "Further", True),
-        ("fixed", "Fixed" if results.classes else "Closer", True),
+        ("broken", task.wording.broken.label, True),
+        ("fixed", task.wording.fixed.label, True),
         ("training", "Training", curves),
         ("settings", "Settings", True),
     )
@@ -47,20 +52,20 @@ def render(results: ComparisonResults, templates: Path | None) -> str:
         accounts=row_accounts(results),
         listed_classes=lambda one: _worst_first(one)[: CLASS_ROWS // len(results.comparisons)],
         difference=lambda one: _difference(one, results.classes),
-        shown=lambda changed: _examples(changed, results.classes),
+        shown=lambda changed: _examples(changed, task, results.classes),
         change_text=change_text,
         signed=signed,
         reach=_reach,
     )
 
 
-def _worst_first(one: Comparison) -> list[ClassChange]:
+def _worst_first(one: RunComparison) -> list[ClassChange]:
     """Real losses, real gains, then the rest; within each, the largest change in rows first."""
     rank = {"worse": 0, "better": 1, "unclear": 2}
     return sorted(one.classes, key=lambda entry: (rank[entry.outcome], -abs(entry.fixed - entry.broken)))
 
 
-def _difference(one: Comparison, classes: tuple[str, ...]) -> Grid | None:
+def _difference(one: RunComparison, classes: tuple[str, ...]) -> Grid | None:
     if len(classes) > FULL_MATRIX:
         return None
     changes = np.zeros((len(classes), len(classes)), int)
@@ -70,11 +75,13 @@ def _difference(one: Comparison, classes: tuple[str, ...]) -> Grid | None:
     return difference_grid(changes, classes)
 
 
-def _examples(rows: Iterable[ChangedRow], classes: tuple[str, ...]) -> tuple[list[Example], list[str]]:
+def _examples(
+    rows: Iterable[ChangedRow], task: Task, classes: tuple[str, ...]
+) -> tuple[list[Example], list[str]]:
     """The rows as the new run sees them, and for each a note of what the base said."""
     examples, notes = [], []
     for row in rows:
-        before = classes[int(row.base)] if classes else precise(row.base, row.base - row.true)
+        before = task.format_label(row.base, classes, row.base - row.true)
         before += "" if math.isnan(row.base_confidence) else f" ({percent(row.base_confidence)})"
         notes.append(f"was {before}")
         examples.append(
@@ -111,5 +118,10 @@ def _overlaid(results: ComparisonResults) -> list[Chart]:
 
 def _reach(changes: Iterable[Estimate]) -> float:
     """Half the length of a track, centred on 0, that holds all these changes and their intervals."""
-    sizes = [abs(end) for change in changes for end in vars(change).values() if math.isfinite(end)]
+    sizes = [
+        abs(end)
+        for change in changes
+        for end in (change.value, change.low, change.high)
+        if math.isfinite(end)
+    ]
     return 1.1 * max(sizes, default=0) or 1.0

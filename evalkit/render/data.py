@@ -3,33 +3,25 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evalkit.analysis.base import json_fields
 from evalkit.analysis.results import Results
 from evalkit.errors import InputError
-from evalkit.metrics.intervals import Estimate
+from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.scores import floats
 from evalkit.runs import arrow
 from evalkit.runs.ledger import Ledger
 from evalkit.runs.spreadsheet import escape
+from evalkit.tasks import TASKS
 
 FORMAT_VERSION = 1
 LINES = 1 << 17
-FOR_THE_PAGE = {
-    "examples",
-    "shareable",
-    "shared_examples",
-    "conflict_examples",
-    "density",
-    "extent",
-    "grid",
-    "labels",
-}
 
 
 def plain(value: Any) -> Any:
@@ -43,8 +35,9 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if is_dataclass(value):
-        names = (field.name for field in fields(value) if field.name not in FOR_THE_PAGE)
-        return {name: plain(getattr(value, name)) for name in names}
+        return {name: plain(getattr(value, name)) for name in json_fields(value)}
+    if isinstance(value, np.ndarray):  # of counts
+        return value.tolist()
     return plain(value.item()) if isinstance(value, np.generic) else value
 
 
@@ -55,7 +48,7 @@ def ledger_dict(ledger: Ledger) -> dict[str, Any]:
 
 def metrics_dict(results: Results) -> dict[str, Any]:
     """The contents of metrics.json. docs/metrics-json.md describes each key."""
-    data = {
+    data: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "name": results.name,
         "task": results.task,
@@ -67,70 +60,22 @@ def metrics_dict(results: Results) -> dict[str, Any]:
         "metrics": plain(results.metrics),
         "baseline": plain(results.baseline),
         "findings": [{"code": finding.code, "text": finding.text} for finding in results.findings],
-        "slices": _slices(results),
     }
-    if results.task == "classification":
-        data |= _classification(results)
-    optional = ("score_kind", "calibration", "coverage", "regression", "breakdowns", "leaks", "corrections")
-    data |= {name: plain(getattr(results, name)) for name in optional if getattr(results, name)}
-    if search := results.slices:
-        data["slice_search"] = {
-            key: plain(getattr(search, key)) for key in ("tried", "columns", "derived", "left_out")
-        }
-    sampled = {"label_suspects": results.suspects, "slices": results.slices}
-    data["samples"] = {name: found.sample for name, found in sampled.items() if found and found.sample}
-    return data | {"roles": results.roles, "notes": list(results.notes), "skipped": plain(results.skipped)}
-
-
-def _classification(results: Results) -> dict[str, Any]:
-    names, cells = results.classes, results.cells
-    assert cells is not None
-    data = {
-        "classes": list(names),
-        "per_class": [
-            {"name": row.name, "support": row.support, **plain(row.metrics)} for row in results.per_class
-        ],
-        "cells": np.stack([cells.true, cells.predicted, cells.count], axis=1).tolist(),
-        "confused_pairs": [
-            {
-                "true": names[pair.true],
-                "predicted": names[pair.predicted],
-                "count": pair.count,
-                "rate": pair.rate,
-            }
-            for pair in results.pairs
-        ],
-        "label_suspects": [],
+    samples: dict[str, Any] = {}  # several analyses add to this key
+    for analysis in TASKS[results.task].analyses:
+        result = results.analyses[analysis.key]
+        if analysis.to_json:
+            data |= plain(analysis.to_json(result, results))
+        elif result:
+            data[analysis.key] = plain(result)
+        samples |= data.pop("samples", {})
+    data |= {key: plain(value) for key in ("score_kind", "corrections") if (value := getattr(results, key))}
+    return data | {
+        "samples": samples,
+        "roles": results.roles,
+        "notes": list(results.notes),
+        "skipped": plain(results.skipped),
     }
-    if found := results.suspects:
-        columns = zip(
-            found.ids, found.given.tolist(), found.suggested.tolist(), found.score.tolist(), strict=True
-        )
-        data["label_suspects"] = [
-            {"id": name, "given": names[given], "suggested": names[suggested], "score": score}
-            for name, given, suggested, score in columns
-        ]
-    return data | ({"ranked_classes": results.ranking.defined} if results.ranking else {})
-
-
-def _slices(results: Results) -> list[dict[str, Any]]:
-    error = "mse" if results.task == "regression" else "error_rate"
-    return plain(
-        [
-            {
-                "description": part.description,
-                "n": part.n,
-                error: part.error.value,
-                "low": part.error.low,
-                "high": part.error.high,
-                "elsewhere": part.rest,
-                "expected": part.expected,
-                "share_of_errors": part.share,
-                "p_adjusted": part.p_adjusted,
-            }
-            for part in (results.slices.found if results.slices else ())
-        ]
-    )
 
 
 def json_text(data: Mapping[str, Any]) -> str:
@@ -161,7 +106,10 @@ def errors_csv(results: Results) -> str:
         )
     names = _cells(arrow.from_strings(results.classes))
     nothing, comma, newline = arrow.from_strings(["", ",", "\n"])
-    text = ["id,true,predicted,confidence\n"]
+    slices = [(part.description, part.rows) for part in results.slices.found] if results.slices else []
+    findings = [(finding.code, finding.rows) for finding in results.findings if finding.rows is not None]
+    memberships = [_membership(sets, mistakes.rows, results.n) for sets in (slices, findings)]
+    text = ["id,true,predicted,confidence,slices,findings\n"]
     for start in range(0, len(mistakes.ids), LINES):
         rows = slice(start, start + LINES)
         labels = (
@@ -169,14 +117,27 @@ def errors_csv(results: Results) -> str:
             for values in (mistakes.true, mistakes.predicted)
         )
         confidence = nothing if mistakes.confidence is None else _numbers(mistakes.confidence[rows])
-        ending = pc.binary_join_element_wise(confidence, newline, nothing)
+        slice_names, codes = (arrow.take(texts, positions[rows]) for texts, positions in memberships)
+        ending = pc.binary_join_element_wise(codes, newline, nothing)
         lines = pc.binary_join_element_wise(
-            _cells(mistakes.ids[rows].cast(pa.string())), *labels, ending, comma
+            _cells(mistakes.ids[rows].cast(pa.string())), *labels, confidence, slice_names, ending, comma
         )
         text.append("".join(lines.to_pylist()))
     # Excel reads UTF-8 only after a byte-order mark. ASCII needs none, and is the same in every encoding.
     mark = "" if all(part.isascii() for part in text) else "\N{BYTE ORDER MARK}"
     return "".join([mark, *text])
+
+
+def _membership(
+    sets: list[tuple[str, np.ndarray]], rows: np.ndarray, n: int
+) -> tuple[arrow.Column, np.ndarray]:
+    """The named `sets` that each of `rows` is in: a cell for each combination, and each row's position among them."""
+    bits = np.zeros(n, np.min_scalar_type(2 ** len(sets)))
+    for i, (_, members) in enumerate(sets):
+        bits[members] |= 1 << i
+    combinations, positions = np.unique(bits[rows], return_inverse=True)
+    names = [[name for i, (name, _) in enumerate(sets) if one >> i & 1] for one in combinations.tolist()]
+    return _cells(arrow.from_strings(["; ".join(dict.fromkeys(own)) for own in names])), positions
 
 
 def _numbers(values: np.ndarray) -> pa.Array:

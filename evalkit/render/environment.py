@@ -8,9 +8,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoes
 from jinja2.bccache import Bucket, FileSystemBytecodeCache
 
 import evalkit.templates
-from evalkit.errors import InputError, counted, listing
+from evalkit.errors import InputError
 from evalkit.render import words
-from evalkit.runs.masking import masked
 
 
 class _Cache(FileSystemBytecodeCache):
@@ -43,7 +42,6 @@ def environment(templates: Path | None = None) -> Environment:
     )
     with suppress(OSError, RuntimeError):  # there is no temporary folder that is safe to use
         jinja.bytecode_cache = _Cache(pattern=f"evalkit-{evalkit.__version__}-%s.cache")
-    jinja.filters |= {name: getattr(words, name) for name in words.__all__}
-    jinja.filters |= {"counted": counted, "listing": listing, "masked": masked, "thousands": "{:,}".format}
+    jinja.filters |= words.FILTERS
     jinja.globals["INCOMPLETE"] = words.INCOMPLETE
     return jinja

@@ -3,9 +3,9 @@
 import math
 from pathlib import Path
 
-from evalkit.analysis.gates import Gate, Gates
-from evalkit.render.comparison import change_text
+from evalkit.comparison.gates import Gate, Gates
 from evalkit.render.markdown import render_markdown
+from evalkit.render.words import change_text
 
 
 def gates_table(gates: Gates, templates: Path | None = None) -> str:

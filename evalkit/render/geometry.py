@@ -46,6 +46,7 @@ class Scale:
     start: float
     end: float
     ticks: tuple[tuple[float, str], ...]
+    percent: bool
 
     def places(self, values: ArrayLike) -> np.ndarray:
         share = np.clip((np.asarray(values, float) - self.low) / (self.high - self.low), 0, 1)
@@ -70,9 +71,11 @@ class Chart:
     title: str
     x: Scale
     y: Scale
-    series: tuple[Series, ...]
+    lines: tuple[Line, ...]
+    series: tuple[Series, ...]  # the lines, as SVG
     marks: tuple[tuple[float, str], ...] = ()  # upright rules: a value on the x-axis, and a label
     shades: tuple[tuple[float, str], ...] = ()  # filled areas: an opacity, and a path
+    points: tuple[tuple[float, float, int], ...] = ()  # behind the shades: x, y, and the rows there
     width: int = WIDTH
     height: int = HEIGHT
 
@@ -92,7 +95,7 @@ def line_chart(
         css = line.style if grey else f"{line.style} s{coloured % _COLOURS + 1}"
         series.append(_series(line, css, across, up))
         coloured += not grey
-    return Chart(title, across, up, tuple(series), tuple(marks))
+    return Chart(title, across, up, tuple(lines), tuple(series), tuple(marks))
 
 
 def _scale(axis: Axis, parts: Sequence[Sequence[float]], start: float, end: float) -> Scale:
@@ -109,7 +112,7 @@ def _scale(axis: Axis, parts: Sequence[Sequence[float]], start: float, end: floa
         low, high = math.floor(low / step + 1e-9) * step, math.ceil(high / step - 1e-9) * step
     steps = range(math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6) + 1)
     ticks = tuple((i * step, _tick(i * step, step, axis.percent)) for i in steps)
-    return Scale(axis.title, low, high, start, end, ticks)
+    return Scale(axis.title, low, high, start, end, ticks, axis.percent)
 
 
 def _step(reach: float, whole: bool) -> float:

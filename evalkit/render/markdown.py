@@ -8,10 +8,10 @@ from typing import Any
 from markupsafe import Markup
 lazy from markdown_it import MarkdownIt
 
-from evalkit.metrics.intervals import Estimate
-from evalkit.metrics.table import escape_controls
+from evalkit.metrics.estimate import Estimate
 from evalkit.render.overrides import rendering
-from evalkit.render.words import figure, interval
+from evalkit.render.words import metric
+from evalkit.text import escape_controls
 
 _SYNTAX = re.compile(
     r"""
@@ -59,9 +59,12 @@ def verbatim(text: str) -> Markup:
     return Markup("\n".join([fence, *lines, fence]))
 
 
-def with_range(estimate: Estimate, metric: str) -> str:
+def with_range(estimate: Estimate, name: str) -> str:
     """``"92.0% (91.5 to 92.5)"``: short enough for a table with several such columns."""
-    value, reach = figure(estimate.value, metric), interval(estimate, metric).replace("%", "")
+    value, reach = (
+        metric(name).format(estimate.value),
+        metric(name).format_interval(estimate).replace("%", ""),
+    )
     return f"{value} ({reach})" if reach else value
 
 

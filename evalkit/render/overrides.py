@@ -29,7 +29,7 @@ def rendering(templates: Path | None) -> Iterator[Environment]:
             raise
         reason = str(error.message if isinstance(error, TemplateSyntaxError) else error).rstrip(".")
         raise InputError(
-            f"{theirs[-1].filename}, line {theirs[-1].lineno}: {reason}. Mend the template."
+            f"{theirs[-1].filename}, line {theirs[-1].lineno}: {reason}. Fix the template."
         ) from error
 
 

@@ -2,40 +2,41 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
-from evalkit.analysis.results import Gallery, Results
-from evalkit.render import explorer, matrices, plots, words
+from evalkit import matrices
+from evalkit.analysis.classes import weakest_first
+from evalkit.analysis.gallery import Example
+from evalkit.analysis.results import Results
+from evalkit.render import explorer, plots
 from evalkit.render.album import Album
 from evalkit.render.card import card_html
+from evalkit.render.environment import environment
 from evalkit.render.overrides import rendering
+from evalkit.tasks import TASKS
+
+CLASS_ROWS = 1_000  # in the per-class table
 
 
 def render_page(results: Results, templates: Path | None = None) -> str:
     """The report. A file in the `templates` folder takes the place of the built-in one of its name."""
-    illustrated = results.mistakes is not None
-    if not illustrated:
-        results = replace(results, gallery=_empty_gallery(results))
-    gallery = results.gallery
+    task, gallery = TASKS[results.task], results.gallery
     album = Album(
-        results.classes, pictures=gallery.pictures, text=gallery.text, score_kind=results.score_kind
+        task, results.classes, pictures=gallery.pictures, text=gallery.text, score_kind=results.score_kind
     )
-    weakest = explorer.weakest(results)
+    weakest = weakest_first(results.per_class)[:CLASS_ROWS]
     return render_document(
         "report.html",
         templates,
         album,
         results=results,
-        analysed=bool(results.balance),  # every depth but "metrics" counts the splits
-        illustrated=illustrated,
         sections=_sections(results),
-        headline=words.headline(results),
+        headline=list(results.headline),
         weakest=weakest,
         data=explorer.explorer_data(results, album, [position for position, _ in weakest]),
         card=card_html(results, templates),
@@ -55,37 +56,23 @@ def render_document(name: str, templates: Path | None, album: Album, **context: 
 
     with rendering(templates) as env:
         return env.get_template(name).render(
-            album=album, inline=inline, digest=_digest, as_json=_json, **context
+            album=album, task=album.task, inline=inline, digest=_digest, as_json=_json, **context
         )
 
 
-def _empty_gallery(results: Results) -> Gallery:
-    """For a depth that gathers no examples: it still says how many there are to choose from."""
-    if results.cells is None:
-        return Gallery(total=results.n)
-    hits, _, _ = results.cells.margins
-    return Gallery(total=results.n - int(hits.sum()))
+def render_examples(results: Results, examples: Sequence[Example], total: int) -> str:
+    """A few of `total` rows, as a fragment for a notebook."""
+    album = Album(TASKS[results.task], results.classes, score_kind=results.score_kind)
+    return environment().get_template("show.html").render(examples=examples, total=total, album=album)
 
 
 def _sections(results: Results) -> dict[str, str]:
     """The sections that this run has, in order: each one's template and anchor, and its name in the menu."""
-    sections = (
-        ("overview", "Overview", True),
-        ("confusions", "Mistakes", results.cells),
-        ("regression", "Fit", results.regression),
-        ("errors", "Largest errors", results.task == "regression"),
-        ("classes", "Classes", results.per_class),
-        ("scores", "Scores", results.ranking or results.coverage),
-        ("calibration", "Calibration", results.calibration),
-        ("suspects", "Labels", results.suspects),
-        ("slices", "Slices", results.slices or results.breakdowns),
-        ("leaks", "Leaks", results.leaks),
-        ("data", "Data", results.balance if results.classes else results.balance[1:]),
-        ("training", "Training", results.training),
-        ("card", "Model card", True),
-        ("about", "Details", True),
-    )
-    return {anchor: label for anchor, label, present in sections if present}
+    present = [
+        analysis.section for analysis in TASKS[results.task].analyses if results.analyses[analysis.key]
+    ]
+    middle = {section.anchor: section.label for section in present if section}
+    return {"overview": "Overview", **middle, "card": "Model card", "about": "Details"}
 
 
 def _digest(script: str) -> str:

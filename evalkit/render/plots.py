@@ -2,31 +2,38 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from evalkit.analysis.results import (
-    Balance,
-    Bin,
-    Calibration,
-    Coverage,
-    Curve,
-    Ranking,
-    Regression,
-    Results,
-    Training,
-)
+import numpy as np
+
+from evalkit.analysis.balance import Balance
+from evalkit.analysis.calibration import Bin, Calibration
+from evalkit.analysis.coverage import Coverage
+from evalkit.analysis.ranking import Curve, Ranking
+from evalkit.analysis.regression import Regression
+from evalkit.analysis.results import Results
+from evalkit.analysis.training import Training
 from evalkit.errors import counted
-from evalkit.metrics.intervals import Estimate
-from evalkit.metrics.table import escape_controls
-from evalkit.render import words
+from evalkit.formatting import percent
+from evalkit.matrices import confusion_grid
+from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.rates import ratio
 from evalkit.render.geometry import Axis, Chart, Line, line_chart
-from evalkit.render.matrices import confusion_grid
 from evalkit.render.overrides import rendering
+from evalkit.render.words import metric
+from evalkit.text import escape_controls
 
 TRAINING_CHARTS = 9
 CARD_MATRIX = 20  # classes
+CARD_CHARTS = {
+    "reliability": "reliability.svg",
+    "fit": "predicted_against_true.svg",
+    "training": "training_loss.svg",
+}
 _POINTS = 400  # about one for each pixel across a chart
 _HIGHLIGHTED = 3  # curves drawn in colour; more than this cannot be told apart
 _UNIT = (0.0, 1.0)
@@ -38,31 +45,46 @@ def standalone_charts(results: Results, templates: Path | None = None) -> dict[s
     As the run allows: confusion_matrix.svg (up to `CARD_MATRIX` classes), reliability.svg,
     predicted_against_true.svg and training_loss.svg.
     """
-    charts = {}
-    if results.calibration:
-        charts["reliability.svg"] = reliability(results.calibration)
-    if results.regression:
-        charts["predicted_against_true.svg"] = predicted_against_true(results.regression)
-    if results.training and "loss" in results.training.series:
-        (chart,) = training_curves(
-            replace(results.training, series={"Loss": results.training.series["loss"]})
-        )
-        charts["training_loss.svg"] = replace(chart, y=replace(chart.y, title="Loss"))
+    charts = named_charts(results)
+    if not (results.training and "loss" in results.training.series):
+        charts.pop("training", None)
     files = {}
     with rendering(templates) as jinja:
         if results.cells is not None and len(results.classes) <= CARD_MATRIX:
             names = list(map(escape_controls, results.classes))  # XML cannot hold control characters
             grid = confusion_grid(results.cells.matrix(), names)
             files["confusion_matrix.svg"] = jinja.get_template("charts/matrix_file.svg").render(grid=grid)
-        for name, chart in charts.items():
-            files[name] = jinja.get_template("charts/chart_file.svg").render(chart=chart)
+        for name, file in CARD_CHARTS.items():
+            if name in charts:
+                files[file] = jinja.get_template("charts/chart_file.svg").render(chart=charts[name]())
     return files
 
 
-def weakest_curves(results: Results) -> list[Curve]:
+def named_charts(results: Results) -> dict[str, Callable[[], Chart]]:
+    """The charts that this run has, by the name that `Evaluation.plot` takes, each made when called."""
+    curves = weakest_curves(results)
+    charts: dict[str, tuple[Any, Callable[[Any], Chart]]] = {
+        "roc": (curves, partial(roc, classes=results.classes)),
+        "pr": (curves, partial(precision_recall, classes=results.classes)),
+        "reliability": (results.calibration, reliability),
+        "coverage": (results.coverage, coverage),
+        "fit": (results.regression, predicted_against_true),
+        "bands": (results.regression, error_along_range),
+        "training": (results.training, _loss_curves),
+    }
+    return {name: partial(make, result) for name, (result, make) in charts.items() if result}
+
+
+def _loss_curves(training: Training) -> Chart:
+    """The loss, or without one the first quantity that was recorded."""
+    quantity = "loss" if "loss" in training.series else next(iter(training.series))
+    (chart,) = training_curves(replace(training, series={quantity.capitalize(): training.series[quantity]}))
+    return replace(chart, y=replace(chart.y, title=chart.title))
+
+
+def weakest_curves(results: Results) -> tuple[Curve, ...]:
     """The curves to draw, lowest average precision first. A class that is never or always true has none."""
-    curves = [c for c in results.ranking.curves if c.positives and c.negatives] if results.ranking else []
-    return sorted(curves, key=lambda c: results.per_class[c.position].metrics["average_precision"].value)
+    return results.ranking.curves if results.ranking else ()
 
 
 def roc(curves: Sequence[Curve], classes: Sequence[str]) -> Chart:
@@ -98,38 +120,6 @@ def _emphasis(rank: int) -> str:
 
 
 @dataclass(frozen=True)
-class OperatingPoint:
-    """A curve's counts at one threshold, and the shares that they amount to."""
-
-    threshold: float
-    counts: tuple[int, int, int, int]  # found, missed, false alarms, rightly passed over
-    precision: float
-    recall: float
-    f1: float
-    accuracy: float
-
-
-def operating_points(curve: Curve) -> list[OperatingPoint]:
-    points = []
-    for threshold, found, alarms in zip(
-        curve.threshold, curve.true_positives, curve.false_positives, strict=True
-    ):
-        missed, passed = curve.positives - found, curve.negatives - alarms
-        shares = (
-            _ratio(found, found + alarms),
-            _ratio(found, curve.positives),
-            _ratio(2 * found, 2 * found + alarms + missed),
-            _ratio(found + passed, curve.positives + curve.negatives),
-        )
-        points.append(OperatingPoint(threshold, (found, missed, alarms, passed), *shares))
-    return points
-
-
-def _ratio(part: int, whole: int) -> float:
-    return part / whole if whole else math.nan
-
-
-@dataclass(frozen=True)
 class ThresholdView:
     chart: Chart
     steps: list[dict[str, str]]  # what the explorer shows at each of the slider's places, lowest first
@@ -137,22 +127,31 @@ class ThresholdView:
 
 
 def threshold_view(ranking: Ranking) -> ThresholdView:
-    assert ranking.explorer is not None
-    points = operating_points(ranking.explorer)[::-1]
-    x = [point.threshold for point in points]
+    curve = ranking.explorer
+    assert curve is not None
+    x = curve.threshold[::-1]
+    found, alarms = np.array(curve.true_positives[::-1]), np.array(curve.false_positives[::-1])
+    missed, passed = curve.positives - found, curve.negatives - alarms
+    counts = {"found": found, "missed": missed, "alarms": alarms, "passed": passed}
+    shares = {
+        "precision": ratio(found, found + alarms),
+        "recall": ratio(found, found + missed),
+        "f1": ratio(2 * found, 2 * found + alarms + missed),
+    }
     current = x.index(ranking.threshold) if ranking.threshold in x else len(x) // 2
-    rates = ("precision", "recall", "f1")
-    lines = [Line(words.title(rate), x, [getattr(point, rate) for point in points]) for rate in rates]
-    axes = Axis("Threshold"), Axis("", _UNIT, percent=True)
-    chart = line_chart("Rates at each threshold", lines, *axes, [(x[current], "")])
+    lines = [Line(metric(name).title, x, values.tolist()) for name, values in shares.items()]
+    chart = line_chart(
+        "Rates at each threshold", lines, Axis("Threshold"), Axis("", _UNIT, percent=True), [(x[current], "")]
+    )
+    shares["accuracy"] = (found + passed) / (curve.positives + curve.negatives)
     steps = [
-        {"threshold": f"{point.threshold:.4g}", "left": str(chart.x.place(point.threshold))}
-        | {rate: words.percent(getattr(point, rate)) for rate in (*rates, "accuracy")}
-        | {
-            name: f"{n:,}"
-            for name, n in zip(("found", "missed", "alarms", "passed"), point.counts, strict=True)
+        {
+            "threshold": f"{threshold:.4g}",
+            "left": str(chart.x.place(threshold)),
+            **{name: percent(values[i]) for name, values in shares.items()},
+            **{name: f"{values[i]:,}" for name, values in counts.items()},
         }
-        for point in points
+        for i, threshold in enumerate(x)
     ]
     return ThresholdView(chart, steps, current)
 
@@ -177,7 +176,7 @@ def reliability(calibration: Calibration) -> Chart:
 
 def _bins(label: str, bins: Sequence[Bin]) -> Line:
     notes = [
-        f"{counted(b.n, 'row')}: {words.percent(b.confidence)} confident, {words.percent(b.accuracy.value)} right"
+        f"{counted(b.n, 'row')}: {percent(b.confidence)} confident, {percent(b.accuracy.value)} right"
         for b in bins
     ]
     line = _estimates(label, [b.confidence for b in bins], [b.accuracy for b in bins])
@@ -200,7 +199,9 @@ def predicted_against_true(regression: Regression) -> Chart:
         opacity = round(0.2 + 0.8 * math.log(rows) / math.log(max(most, 2)), 1)
         corner = f"M{chart.x.start + i * width:.1f} {chart.y.start - j * height:.1f}"
         paths[opacity] += f"{corner}h{width:.1f}v-{height:.1f}h-{width:.1f}z"
-    return replace(chart, shades=tuple(sorted(paths.items())))
+    centres = extent[0] + (np.arange(regression.grid) + 0.5) * (extent[1] - extent[0]) / regression.grid
+    points = tuple((centres[i], centres[j], rows) for i, j, rows in regression.density)
+    return replace(chart, shades=tuple(sorted(paths.items())), points=points)
 
 
 def error_along_range(regression: Regression) -> Chart:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from evalkit.analysis.phrases import number, percent
+from evalkit.analysis.classes import weakest_first
 from evalkit.analysis.results import Results
 from evalkit.errors import counted, listing
-from evalkit.metrics.table import printable, table
-from evalkit.render.words import INCOMPLETE, figure, headline, interval, row_account, score_reading, title
-lazy from evalkit.analysis.comparison import ComparisonResults
+from evalkit.formatting import percent
+from evalkit.render.words import INCOMPLETE, SCORE_KINDS, class_count, metric
+from evalkit.tasks import TASKS
+from evalkit.text import printable, table
+lazy from evalkit.comparison.changes import ComparisonResults
 
 CLASSES = 20
 FINDINGS = 5
@@ -16,7 +18,7 @@ PARTS = {"file": "file names", "picture": "pictures", "text": "text"}
 
 def summary_text(results: Results, full: bool = True) -> str:
     """The headline and findings; if `full`, every metric and the classes as well."""
-    leading = headline(results)
+    leading = results.headline
     metrics = [*leading, *(name for name in results.metrics if full and name not in leading)]
     parts = [_heading(results), _metrics(results, metrics)]
     if full and results.per_class:
@@ -30,16 +32,16 @@ def summary_text(results: Results, full: bool = True) -> str:
 
 def _heading(results: Results) -> str:
     facts = [counted(results.n, "row") + (f" of {results.split}" if results.split else "")]
-    facts.append(counted(len(results.classes), "class", "classes") if results.classes else "regression")
+    facts.append(TASKS[results.task].wording.summary.format(classes=class_count(results.classes)))
     lines = [f"{results.name}: {', '.join(facts)}"]
     if results.on_training_rows:
         lines.append("These are training rows: the figures say little about new data.")
     if not results.complete:
         lines.append(f"The run is incomplete. {INCOMPLETE}")
     if results.ledger.set_aside:
-        lines.append(row_account(results.ledger))
+        lines.append(results.ledger.sentence)
     if results.score_kind:
-        lines.append(f"The scores were read as {score_reading(results.score_kind)}.")
+        lines.append(f"The scores were read as {SCORE_KINDS[results.score_kind]}.")
     if results.corrections:
         lines.append(f"Scored with {counted(results.corrections.changed, 'corrected label')}.")
     return "\n".join(map(printable, lines))
@@ -49,20 +51,19 @@ def _metrics(results: Results, names: list[str]) -> str:
     before = results.corrections.before if results.corrections else None
     rows = [["", "value", "95% interval", *(["before corrections"] if before else [])]]
     for name in names:
-        estimate = results.metrics[name]
-        earlier = [figure(before[name].value, name)] if before else []
-        rows.append([title(name), figure(estimate.value, name), interval(estimate, name), *earlier])
-    if results.baseline_class is None:
-        return f"{table(rows)}\nAlways answering the mean gives an RMSE of {number(results.baseline)}."
-    commonest = printable(results.classes[results.baseline_class])
-    return f"{table(rows)}\nAlways answering “{commonest}” scores {percent(results.baseline)}."
+        estimate, one = results.metrics[name], metric(name)
+        earlier = [one.format(before[name].value)] if before else []
+        rows.append([one.title, one.format(estimate.value), one.format_interval(estimate), *earlier])
+    baseline = (
+        f"{TASKS[results.task].wording.baseline} {metric(results.headline[0]).format(results.baseline)}"
+    )
+    return f"{table(rows)}\nAlways answering {printable(results.baseline_answer)} {baseline}."
 
 
 def _classes(results: Results) -> str:
     shown, caption = list(results.per_class), "class"
     if len(shown) > CLASSES:
-        present = (row for row in shown if row.support)
-        shown = sorted(present, key=lambda row: row.metrics["recall"].value)[:CLASSES]
+        shown = [result for _, result in weakest_first(shown)[:CLASSES] if result.support]
         caption = f"lowest recall, {len(shown)} of {len(results.classes):,}"
     rates = ("precision", "recall", "f1")
     rows = [
@@ -72,13 +73,13 @@ def _classes(results: Results) -> str:
 
 
 def _breakdowns(results: Results) -> Iterator[str]:
-    caption, like = ("MSE", "mse") if results.task == "regression" else ("error rate", "accuracy")
+    error = metric(results.error_metric)
     for breakdown in results.breakdowns:
         rows = [
-            [level.value, f"{level.n:,}", figure(level.error.value, like), interval(level.error, like)]
+            [level.value, f"{level.n:,}", error.format(level.error.value), error.format_interval(level.error)]
             for level in breakdown.levels
         ]
-        yield table([[breakdown.column, "rows", caption, "95% interval"], *rows])
+        yield table([[breakdown.column, "rows", error.phrase, "95% interval"], *rows])
 
 
 def contents_line(results: Results) -> str:

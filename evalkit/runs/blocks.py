@@ -68,6 +68,7 @@ class Matrix:
     width: int
     executor: Executor | None = None  # None: this machine's threads
     stored: Matrix | None = None  # the same rows on disk, when `sources` are a copy in memory
+    threads = THREADS
 
     @classmethod
     def of(cls, array: np.ndarray) -> Matrix:

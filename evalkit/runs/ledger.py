@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from evalkit.errors import counted
+
 
 @dataclass(frozen=True)
 class SetAside:
@@ -18,3 +20,11 @@ class Ledger:
     def read(self) -> int:
         """The rows of every split, and the labels in a second file that no prediction matches."""
         return self.scored + sum(entry.count for entry in self.set_aside)
+
+    @property
+    def sentence(self) -> str:
+        """``"Scored 90 of the 100 rows read. Set aside: 10 rows without a label."``; "" when all were scored."""
+        reasons = "; ".join(f"{counted(entry.count, 'row')} {entry.reason}" for entry in self.set_aside)
+        return (
+            f"Scored {self.scored:,} of the {self.read:,} rows read. Set aside: {reasons}." if reasons else ""
+        )

@@ -15,7 +15,7 @@ from evalkit.runs.ledger import Ledger, SetAside
 if TYPE_CHECKING:  # a dataclass evaluates its annotations, so a lazy import would load Pillow
     from evalkit.runs.images.pictures import Pictures
 
-type Task = Literal["classification", "regression"]
+type LabelKind = Literal["classification", "regression"]
 type ScoreKind = Literal["probs", "logits", "ranking"]
 
 TRAINING_SPLITS = ("train", "training")
@@ -87,7 +87,7 @@ class Run:
     """Everything that was read: the split to report on, and what is known around it."""
 
     name: str
-    task: Task
+    task: LabelKind
     classes: tuple[str, ...]  # distinct, in score-column order; empty for regression
     rows: Rows
     others: tuple[Rows, ...] = ()  # the remaining splits, never pooled with `rows`
@@ -111,6 +111,11 @@ class Run:
     @property
     def ledger(self) -> Ledger:
         return Ledger(len(self.rows), self.set_aside)
+
+    @property
+    def positive_class(self) -> int:
+        """Of two classes, the one that a single score is for."""
+        return 1 if self.positive is None else self.positive
 
     @property
     def validation(self) -> Rows | None:

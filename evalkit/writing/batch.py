@@ -87,7 +87,7 @@ class Problem:
         if target.ndim > 2:
             raise InputError(f"Expected one label a row in target, got shape {target.shape}.")
         problem, target = problem._without_hot(target)
-        return problem, problem._labels(target=target)
+        return problem, problem._labels(False, target=target)
 
     def _with_task(self, target: np.ndarray) -> Problem:
         """Unless the task is declared, the first batch settles it: fractional targets mean a regression."""
@@ -105,7 +105,7 @@ class Problem:
         labels = positions if classes.by_position else np.array(classes.labels)[positions]
         return replace(self, classes=classes), labels
 
-    def _labels(self, **given: np.ndarray) -> Columns:
+    def _labels(self, may_pad: bool = True, /, **given: np.ndarray) -> Columns:
         try:
             labels = {what: as_labels(values, what) for what, values in given.items()}
         except InputError as error:
@@ -113,11 +113,19 @@ class Problem:
                 raise
             raise InputError(f"{error} For a regression, pass task='regression'.") from None
         if self.classes.fixed:
-            positions = zip(labels, self.classes.positions(**labels), strict=True)
-            return {what: from_numpy(values.astype(np.int32)) for what, values in positions}
+            return {what: self._positions(what, values, may_pad) for what, values in labels.items()}
         # Without classes there are no positions that batches and ranks agree on, so labels stay as they are.
         Classes().positions(**labels)
         return {what: _as_given(values) for what, values in labels.items()}
+
+    def _positions(self, what: str, labels: np.ndarray | Text, may_pad: bool) -> pa.Array:
+        """Labels as positions among the fixed classes. A target that is padding is stored as null."""
+        if isinstance(labels, Text) or not (may_pad and what == "target" and labels.min() < 0):
+            return from_numpy(self.classes.positions(**{what: labels})[0].astype(np.int32))
+        is_padding = np.isin(labels, self.classes.padding)
+        any_class = 0 if self.classes.by_position else self.classes.labels[0]
+        (positions,) = self.classes.positions(target=np.where(is_padding, any_class, labels))
+        return from_numpy(positions.astype(np.int32), is_padding)
 
 
 def _is_vector(values: np.ndarray) -> bool:

@@ -9,14 +9,13 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from filelock import SoftFileLock, Timeout
 
-from evalkit.errors import InputError, listing, warn_user
-from evalkit.files import digest, write_atomic
+from evalkit.errors import InputError
+from evalkit.files import digest, set_aside, write_atomic
 from evalkit.runs import layout
 from evalkit.runs.layout import Status
 from evalkit.writing.processes import Team
@@ -200,13 +199,3 @@ def keep_if_edited(run: Path, files: list[Path], statuses: Iterable[Status]) -> 
     present = filter(Path.exists, files)
     if edited := [file for file in present if (file.name, digest(file.read_bytes())) not in written]:
         set_aside(run, edited)
-
-
-def set_aside(run: Path, files: list[Path]) -> None:
-    """Move files that someone else wrote or edited out of the way, and say so."""
-    folder = next(path for n in count(1) if not (path := run / f"replaced-{n}").exists())
-    names = [file.relative_to(run) for file in files]
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (run / name).rename(folder / name)
-    warn_user(f"{listing(names)} may hold someone's own work, and moved to {folder}.")

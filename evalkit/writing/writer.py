@@ -32,11 +32,11 @@ from evalkit.runs.images.pixels import Range, Style
 from evalkit.runs.images.stores import ColumnStore
 from evalkit.runs.images.survey import survey
 from evalkit.writing import batch
-from evalkit.writing.album import Album
 from evalkit.writing.batch import Columns, Problem
 from evalkit.writing.claim import RunClaim
 from evalkit.writing.history import History
 from evalkit.writing.parts import Parts
+from evalkit.writing.pictures import PictureEncoder
 from evalkit.writing.processes import Team, confirm_team, find_team, is_worker_starting
 
 FLUSH_BYTES = 1 << 25
@@ -98,7 +98,7 @@ class RunWriter:
     ) -> None:
         self.path = Path(path).expanduser().resolve()
         self._problem = Problem.declared(classes, task, score_kind, threshold)
-        self._album = Album(self.path, Style(mean, std, layout))
+        self._pictures = PictureEncoder(self.path, Style(mean, std, layout))
         self._facts = _jsonable({"name": name, "dataset": dataset})
         self._classes = None if classes is None else list(map(batch.visible, self._problem.classes.labels))
         self._history = History()
@@ -161,7 +161,7 @@ class RunWriter:
             if ids is not None:
                 columns["id"] = batch.id_column(ids, n)
             if images is not None or paths is not None:
-                columns["image"], shown = self._album.column(images, paths, n, self._shown)
+                columns["image"], shown = self._pictures.column(images, paths, n, self._shown)
             if embeddings is not None:
                 columns["embedding"] = batch.embedding_column(embeddings, n)
             if metadata is not None:
@@ -186,7 +186,7 @@ class RunWriter:
                 columns["id"] = batch.id_column(ids, n)
             if images is not None or paths is not None:
                 # Through the stored form, so that a picture gets the fingerprint that it would in a report.
-                column, shown = self._album.column(images, paths, n, self._shown)
+                column, shown = self._pictures.column(images, paths, n, self._shown)
                 prints = survey(Pictures(ColumnStore(column, self.path))).hashes
                 kind = pa.binary(prints.shape[1])
                 columns["fingerprint"] = pa.Array.from_buffers(kind, n, [None, pa.py_buffer(prints)])

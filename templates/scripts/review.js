@@ -1,7 +1,16 @@
 // The controls for marking a label as wrong, and the bar that counts and downloads the marks.
 const IDS_NAMED = 5; // in the bar
 const picker = byId("review-label");
+const unstoredNote = noteInBar("not-stored", "Marks cannot be stored here. Download them before you leave.");
+const unsavedNote = noteInBar("not-downloaded", "");
 const viewed = () => page.examples[viewer.keys[viewer.index]];
+
+function noteInBar(name, textContent) {
+  const note = Object.assign(document.createElement("small"), { textContent });
+  note.dataset.test = name;
+  byId("review-count").after(note);
+  return note;
+}
 
 function showMarks() {
   for (const item of all("[data-example]")) {
@@ -13,8 +22,8 @@ function showMarks() {
   const unsaved = idsNotDownloaded();
   byId("review-bar").hidden = !count && !unsaved.length;
   byId("review-count").textContent = `${thousands(count)} ${count === 1 ? "label" : "labels"} corrected`;
-  byId("review-unsaved").textContent = unsavedText(unsaved);
-  byId("review-unstored").hidden = marksStored || !unsaved.length;
+  unsavedNote.textContent = unsavedText(unsaved);
+  unstoredNote.hidden = marksStored || !unsaved.length;
   if (viewer.dialog.open) showReview();
 }
 
@@ -28,7 +37,8 @@ function showReview() {
   const example = viewed();
   const label = markedLabel(example.id);
   if (!picker.length) {
-    for (const name of Object.values(page.classes).sort(alphabet.compare)) picker.add(new Option(name, name));
+    const names = Object.values(page.classes).filter((name) => name !== page.noAnswer);
+    for (const name of names.sort(alphabet.compare)) picker.add(new Option(name, name));
   }
   picker.value = label ?? example.true;
   byId("review-accept").hidden = example.predicted === example.true;

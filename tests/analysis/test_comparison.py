@@ -9,8 +9,8 @@ from scipy import special, stats
 from sklearn import metrics
 
 import evalkit
-from evalkit.analysis.comparison import compare_runs
 from evalkit.analysis.settings import Settings
+from evalkit.comparison.runs import compare_runs
 from evalkit.errors import InputError
 
 
@@ -125,7 +125,7 @@ def test_changes_agree_with_scikit_learn():
 
 
 def test_binary_auc_interval_is_delongs_with_ties(monkeypatch):
-    monkeypatch.setattr("evalkit.analysis.comparison.differences.AUC_BLOCK", 128)
+    monkeypatch.setattr("evalkit.metrics.score_metrics.AUC_BLOCK", 128)
     target, *logits = noisy_logits(300, 2, [1, 1.5])
     scores = [np.round(z[:, 1] - z[:, 0]) for z in logits]
     wins = [(np.sign(z[target == 1, None] - z[target == 0]) + 1) / 2 for z in scores]
@@ -211,7 +211,7 @@ def test_common_rows_are_those_in_every_run_and_truths_must_still_agree():
     assert [row.id for row in only(BASE, second, common=True).broken_rows] == ["2"]
     results = compare(BASE, second, third, common=True)
     assert (results.n, [one.fixed for one in results.comparisons]) == (1, [1, 0])
-    assert "2 rows of old" in results.notes[0]
+    assert "2 rows that another run lacks" in results.base.ledger.sentence
     with pytest.raises(InputError, match="disagree on the truth"):
         compare(BASE, run_of([1], [1], ids=[1]), common=True)
 

@@ -1,6 +1,7 @@
 import numpy as np
 
-from evalkit.analysis.confusions import class_results, confused_groups
+from evalkit import evaluate
+from evalkit.analysis.confusions import confused_groups
 from evalkit.metrics.counts import Cells
 
 
@@ -13,5 +14,5 @@ def test_a_group_counts_what_lies_outside_it():
 
 
 def test_each_class_names_its_commonest_mistake():
-    cells = Cells.of(np.array([0, 0, 0, 1, 1, 2]), np.array([1, 2, 2, 2, 0, 2]), 3)
-    assert [row.mistaken_for for row in class_results("abc", cells)] == [(2, 2), (0, 1), None]
+    results = evaluate(target=[0, 0, 0, 1, 1, 2], predicted=[1, 2, 2, 2, 0, 2]).results
+    assert [row.mistaken_for for row in results.per_class] == [(2, 2), (0, 1), None]

@@ -4,8 +4,8 @@ import pytest
 from markdown_it import MarkdownIt
 from paired_runs import changed, run_of
 
-from evalkit.analysis.gates import check_run
 from evalkit.analysis.settings import Settings
+from evalkit.comparison.gates import check_run
 from evalkit.errors import InputError
 from evalkit.render.gates import gates_table
 

@@ -6,8 +6,8 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from evalkit import RunWriter
-from evalkit.analysis.leaks import EXAMPLES, find_leaks
 from evalkit.analysis.leaks.copies import find_copies
+from evalkit.analysis.leaks.finder import EXAMPLES, find_leaks
 from evalkit.reading.read import read_run
 from evalkit.runs.images.pictures import from_array
 from evalkit.runs.images.survey import survey

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,8 +10,9 @@ from sklearn import metrics
 
 from evalkit import evaluate
 from evalkit.analysis.ranking import standings
-from evalkit.metrics.ranking import Positives, count_negatives, one_vs_rest
+from evalkit.metrics.ranking import one_vs_rest
 from evalkit.metrics.scores import Keys
+from evalkit.runs.blocks import ArraySource, Matrix
 
 
 def values(**arrays):
@@ -21,11 +24,10 @@ def test_agrees_with_scikit_learn_under_ties_and_any_blocking(seed, k, n, levels
     rng = np.random.default_rng(seed)
     scores, target = rng.integers(0, levels, (n, k)) / levels, rng.integers(0, k, n)
     keys, cut = Keys("ranking"), rng.integers(1, n)
-    positives = Positives.of(keys.own(scores, target), target, k)
-    counts = sum(
-        count_negatives(scores[rows], target[rows], positives, keys) for rows in np.split(np.arange(n), [cut])
-    )
-    for j, one in enumerate(one_vs_rest(positives, counts)):
+    matrix = Matrix((ArraySource(scores[:cut]), ArraySource(scores[cut:])), k)
+    with patch("evalkit.metrics.ranking.SORTED_CELLS", int(cut) * k):
+        classes = one_vs_rest(matrix, target, keys.own(scores, target), keys)
+    for j, one in enumerate(classes):
         if 0 < (target == j).sum() < n:
             assert one.roc_auc() == pytest.approx(metrics.roc_auc_score(target == j, scores[:, j]))
             assert one.average_precision() == pytest.approx(

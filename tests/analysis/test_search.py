@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import hypergeom, poisson
 
-from evalkit.analysis.slices.search import Baseline, log_tail
+from evalkit.analysis.slices.search import Expectation
+from evalkit.metrics.intervals import log_tail
 
 
 @pytest.mark.parametrize(("mean", "count"), [(0.01, 3), (0.1, 4), (1, 9), (16, 40), (1000, 1150)])
@@ -28,5 +29,5 @@ def test_small_p_values_are_no_smaller_than_the_exact_ones(seed):
         for k, size in enumerate(sizes)
     ]
     exact = np.log(reduce(np.convolve, laws)[wrong[inside].sum() :].sum())
-    ours = Baseline(wrong.astype(float), strata).log_p(np.flatnonzero(inside))
+    ours = Expectation(wrong.astype(float), strata).log_p(np.flatnonzero(inside))
     assert exact <= ours <= 0.6 * exact + 1

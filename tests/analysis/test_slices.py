@@ -169,7 +169,7 @@ def test_a_pair_among_hundreds_of_columns():
 
 
 def test_a_sample_is_searched_but_figures_are_exact(monkeypatch):
-    monkeypatch.setattr(slices, "SAMPLE", 3000)
+    monkeypatch.setattr(slices.finder, "SAMPLE", 3000)
     rng, table, target = world(30_000)
     table["camera"][-1] = "aerial"  # sorts first, and is not in the sample
     inside = (table["camera"] == "night") & (table["width"] >= 0.5)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pytest
+from pages import altered
 from scipy.special import logsumexp, softmax
 
 from evalkit import evaluate
@@ -139,7 +140,7 @@ def test_the_page_names_the_unclear_classes():
     true, logits = rare_class(3000, 0.05, lead=4, overlooked=0.3)
     results = evaluate(logits=logits, target=true, classes=["honest", "fraud"]).results
     assert "In 1 class (fraud), wrong labels cannot be told apart" in " ".join(render_page(results).split())
-    clear = replace(results, suspects=replace(results.suspects, unclear=()))
+    clear = altered(results, suspects=replace(results.suspects, unclear=()))
     assert "suspects-unclear" not in render_page(clear)
 
 

@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
+from evalkit.analysis.calibration import calibration
 from evalkit.metrics.calibration import Reliability, fit_temperature
 
 
@@ -25,8 +26,7 @@ def test_a_calibrated_model_seldom_exceeds_the_noise():
     alarms = 0
     for _ in range(300):
         confidence = rng.beta(5, 1, 300)
-        bins = Reliability.of(confidence, rng.random(300) < confidence, 15)
-        alarms += bins.ece > bins.noise(400)
+        alarms += calibration(confidence, rng.random(300) < confidence).miscalibrated
     assert 3 <= alarms <= 24
 
 

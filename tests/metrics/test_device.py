@@ -134,7 +134,7 @@ GOOD = [[0.1, 0.9], [0.8, 0.2]]
     [
         ([[0.1, 0.9], [0.8, NAN]], [1, 0], None, "NaN scores"),
         (GOOD, [1, 2], None, "target to be from 0 to 1, for 2 classes, got 2"),
-        (GOOD, [1, -100], None, "got -100"),
+        (GOOD, [1, -7], None, "got -7"),
         (GOOD, [1, 2**62], None, "target"),
         (GOOD, [1, 0.5], None, "got 0.5"),
         (GOOD, [1, NAN], None, "got nan"),

@@ -5,10 +5,9 @@ import pytest
 from scipy import optimize, stats
 from sklearn import metrics
 
-from evalkit.metrics.intervals import Z
+from evalkit.metrics.estimate import Z, holm
 from evalkit.metrics.paired import (
     average_changes,
-    holm,
     mean_change,
     mid_p,
     ratio_of_means,

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.special import log_softmax, logsumexp, softmax
@@ -8,7 +10,7 @@ from evalkit.metrics.scores import Keys, Softmax, kind_of, probabilities, score_
 def scored(block, target, kind):
     block, target = np.asarray(block), np.asarray(target)
     top = block.argmax(1)
-    return score_rows(block, top, target, top, Keys(kind))
+    return SimpleNamespace(**score_rows(block, top, target, top, Keys(kind)))
 
 
 @pytest.mark.parametrize(
@@ -69,4 +71,4 @@ def test_one_rows_log_odds_round_as_the_whole_blocks_do():
     rng = np.random.default_rng(0)
     logits, target = rng.normal(0, 30, (500, 7)).astype(np.float32), rng.integers(0, 7, 500)
     keys = Keys("logits")
-    assert np.array_equal(scored(logits, target, "logits").key, keys.of(logits)[np.arange(500), target])
+    assert np.array_equal(scored(logits, target, "logits")._key, keys.of(logits)[np.arange(500), target])

@@ -7,14 +7,15 @@ import pytest
 import yaml
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
-from paired_runs import noisy_logits, run_of
+from pages import altered
+from paired_runs import analysed, noisy_logits, run_of
 
 import evalkit
-from evalkit.analysis.analyse import analyse
-from evalkit.analysis.results import Corrections, Finding
+from evalkit.analysis.base import Finding
+from evalkit.analysis.results import Corrections
 from evalkit.analysis.slices import Breakdown, Level, Slice, Slices
 from evalkit.errors import InputError
-from evalkit.metrics.intervals import Estimate
+from evalkit.metrics.estimate import Estimate
 from evalkit.render.card import card_files, card_form, card_html
 from evalkit.render.card_answers import QUESTIONS
 
@@ -36,11 +37,11 @@ ERROR = Estimate(0.4, 0.3, 0.5)
 
 @pytest.fixture(scope="module")
 def results():
-    return analyse(run_of(TARGET, logits=LOGITS, classes=NAMES, about={"dataset": "My set"}))
+    return analysed(run_of(TARGET, logits=LOGITS, classes=NAMES, about={"dataset": "My set"}))
 
 
 def card(results, **fields):
-    return card_files(replace(results, **fields))["model_card.md"]
+    return card_files(altered(results, **fields))["model_card.md"]
 
 
 def loaded(text, folder):
@@ -50,7 +51,8 @@ def loaded(text, folder):
 
 def slices(*described):
     found = (
-        Slice(text, ("c",), 50, ERROR, 0.1, 0.1, 0.5, 0.001, (), shareable) for text, shareable in described
+        Slice(text, ("c",), 50, ERROR, 0.1, 0.1, 0.5, 0.001, (), shareable, np.arange(50))
+        for text, shareable in described
     )
     return Slices(tuple(found), 10, ("camera",), (), ())
 
@@ -121,7 +123,7 @@ def test_nothing_is_invented_and_gaps_are_listed_once(results):
 def test_every_answer_and_class_shows_as_typed(results):
     unprinted = ("tags", "dataset_id", "publish_columns", "publish_settings")
     answers = {key: f"<{key}> *a* | $b$ _c_" for key in QUESTIONS if key not in unprinted}
-    results = replace(results, card=answers)
+    results = altered(results, card=answers)
     on_github = MarkdownIt().enable("table").render(card(results).split("---\n", 2)[2])
     for shown in (on_github, card_html(results)):
         assert all(html.escape(answer) in shown for answer in answers.values())
@@ -134,7 +136,7 @@ def test_every_answer_and_class_shows_as_typed(results):
 )
 def test_doubtful_results_are_labelled_and_stay_out_of_the_metadata(results, tmp_path, fields, label):
     text = card(results, **fields)
-    assert label in text and label in card_html(replace(results, **fields))
+    assert label in text and label in card_html(altered(results, **fields))
     assert not loaded(text, tmp_path).eval_results
 
 
@@ -201,13 +203,13 @@ def test_facts_of_any_shape_do_not_break_it(results):
 def test_it_stays_short_at_a_thousand_classes():
     target = np.repeat(np.arange(1000), 5)
     predicted = np.where(target == 777, 3, target)
-    text = card(analyse(run_of(target, predicted, classes=[f"class {i}" for i in range(1000)])))
+    text = card(analysed(run_of(target, predicted, classes=[f"class {i}" for i in range(1000)])))
     assert len(text) < 7000
     assert re.search(r"weakest of 1,000 classes.*\n\n.*\n.*\n\| class 777 \|", text)
 
 
 def test_regression(tmp_path):
-    results = analyse(run_of(LOGITS[:, 0], LOGITS[:, 0] + LOGITS[:, 1] / 9, classes=()))
+    results = analysed(run_of(LOGITS[:, 0], LOGITS[:, 0] + LOGITS[:, 1] / 9, classes=()))
     text = card(results)
     assert re.findall("^## (.*)", text, re.MULTILINE) == SECTIONS and "accuracy" not in text.lower()
     read = {found.metric_type: found.metric_value for found in loaded(text, tmp_path).eval_results}
@@ -229,7 +231,7 @@ def test_a_malformed_answer_is_refused(tmp_path, line):
 
 
 def test_the_blank_form_has_every_key_and_changes_nothing(results):
-    form = yaml.safe_load(card_form(replace(results, name="two\nlines: x")))
+    form = yaml.safe_load(card_form(altered(results, name="two\nlines: x")))
     assert list(form) == list(QUESTIONS)
     assert card(results, card=form) == card(results)
 

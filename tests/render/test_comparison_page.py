@@ -6,9 +6,10 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from paired_runs import changed, noisy_logits, run_of
 
-from evalkit.analysis.comparison import compare_runs
 from evalkit.analysis.settings import Settings
-from evalkit.render.comparison import comparison_dict, comparison_text, render_comparison
+from evalkit.comparison.runs import compare_runs
+from evalkit.render.comparison import comparison_dict, comparison_text
+from evalkit.render.comparison_page import render_comparison
 from evalkit.runs.images import pictures
 
 NAMES = ["</script><b>", "R&D", "猫"]

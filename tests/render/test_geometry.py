@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.analysis.results import Curve, Training
+from evalkit.analysis.ranking import Curve, Ranking
+from evalkit.analysis.training import Training
+from evalkit.matrices import confusion_grid, difference_grid
 from evalkit.render import plots
 from evalkit.render.geometry import Axis, Line, line_chart
-from evalkit.render.matrices import confusion_grid, difference_grid
 
 
 def points(path):
@@ -49,10 +50,15 @@ def test_a_long_history_is_thinned_without_losing_its_spike():
 
 
 def test_operating_points_by_hand():
-    nothing, some = plots.operating_points(Curve(1, (1.0, 0.5), (0, 3), (0, 2), 4, 6))
-    assert math.isnan(nothing.precision)
-    assert some.counts == (3, 1, 2, 4)
-    assert (some.precision, some.recall, some.f1, some.accuracy) == pytest.approx((0.6, 0.75, 2 / 3, 0.7))
+    some, nothing = plots.threshold_view(Ranking(2, (), Curve(1, [1.0, 0.5], [0, 3], [0, 2], 4, 6))).steps
+    assert nothing["precision"] == "n/a"
+    assert [some[name] for name in ("found", "missed", "alarms", "passed")] == ["3", "1", "2", "4"]
+    assert [some[name] for name in ("precision", "recall", "f1", "accuracy")] == [
+        "60.0%",
+        "75.0%",
+        "66.7%",
+        "70.0%",
+    ]
 
 
 def test_tied_scores_draw_a_flat_precision_curve():

@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from pages import Page, results_of
+from pages import Page, altered, results_of
 
 from evalkit import compare, evaluate
 from evalkit.analysis.leaks import Leaks
-from evalkit.analysis.phrases import stretch
 from evalkit.errors import InputError
+from evalkit.formatting import stretch
 from evalkit.render.page import render_page
 
 LABELS = {"target": [0, 1, 1, 0], "predicted": [0, 1, 0, 0]}
@@ -71,7 +71,7 @@ def test_values_far_from_zero_keep_the_digits_that_differ():
 def test_samples_and_unreadable_pictures_are_owned_up_to():
     results = results_of("animals")
     leaks = Leaks(("test", "val"), (), 0, (), (), unreadable=3)
-    page = Page(render_page(replace(results, leaks=leaks, suspects=replace(results.suspects, sample=50_000))))
+    page = Page(render_page(altered(results, leaks=leaks, suspects=replace(results.suspects, sample=50_000))))
     assert "No row here is in val." in page["checked"] and "3 rows had no readable picture" in page["checked"]
     assert "a sample of 50,000" in page["suspects-sample"]
 

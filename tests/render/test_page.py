@@ -7,12 +7,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from pages import AWKWARD, RUNS, Page, animals, html_of, number_in, results_of
+from pages import AWKWARD, RUNS, Page, altered, animals, html_of, number_in, results_of
 
 from evalkit import evaluate
+from evalkit.analysis.base import Finding
 from evalkit.analysis.leaks import Duplicate, Leaks, Twin
-from evalkit.analysis.results import Corrections, Finding, Training
-from evalkit.metrics.intervals import Estimate
+from evalkit.analysis.results import Corrections
+from evalkit.analysis.training import Training
+from evalkit.metrics.estimate import Estimate
 from evalkit.render.page import render_page
 from evalkit.render.plots import standalone_charts
 
@@ -81,7 +83,7 @@ def test_doubts_about_the_run_are_stated_and_only_then():
     results = results_of("binary")
     corrections = Corrections(2, {"accuracy": Estimate(0.83, 0.74, 0.89)})
     changes = {"complete": False, "on_training_rows": True, "corrections": corrections}
-    page = Page(render_page(replace(results, notes=("3 repeats count once.",), roles="y is true", **changes)))
+    page = Page(render_page(altered(results, notes=("3 repeats count once.",), roles="y is true", **changes)))
     assert all(name in page for name in doubts)
     assert "3 repeats count once. Columns used — y is true" in page["notes"]
     assert "Accuracy 83.0% 74.0% to 89.0% 85.0%" in page["corrections"]
@@ -109,7 +111,7 @@ def test_leaks_and_training_are_drawn():
     twins = Duplicate(Twin("test", "row-1", "ant", picture), Twin("train", "77", "bee", None), False)
     leaks = Leaks(("test", "train"), (("train", 1),), 0, (twins,), ())
     training = Training((1.0, 2.0, 3.0), {"loss": {"train": (3, 2, 1), "val": (3, math.nan, 2.5)}}, 2.0)
-    html = render_page(replace(results, leaks=leaks, training=training))
+    html = render_page(altered(results, leaks=leaks, training=training))
     page = Page(html)
     assert "Checked test against train" in page["checked"]
     assert "1 row here is also in train" in page["checked"]

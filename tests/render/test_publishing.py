@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 from evalkit.trainers.data import Preprocessing
 from pages import Page
-from paired_runs import run_of
+from paired_runs import analysed, run_of
 
 from evalkit import InputError, check, compare, evaluate
-from evalkit.analysis.analyse import analyse
-from evalkit.analysis.comparison import compare_runs
-from evalkit.analysis.gates import check_run
 from evalkit.analysis.settings import Settings
+from evalkit.comparison.gates import check_run
+from evalkit.comparison.runs import compare_runs
 from evalkit.render.card import card_files
-from evalkit.render.comparison import comparison_dict, comparison_text, render_comparison
+from evalkit.render.comparison import comparison_dict, comparison_text
+from evalkit.render.comparison_page import render_comparison
 from evalkit.render.gates import gates_table
 from evalkit.render.page import render_page
 from evalkit.render.terminal import summary_text
@@ -147,11 +147,11 @@ def test_rows_set_aside_and_an_incomplete_run_are_stated():
             card_files(results)["model_card.md"],
         )
 
-    for text in outputs(analyse(run)):
+    for text in outputs(analysed(run)):
         assert account in text and "ncomplete" in text and "stopped" not in text
-    for text in outputs(analyse(replace(run, set_aside=(), complete=True))):
+    for text in outputs(analysed(replace(run, set_aside=(), complete=True))):
         assert "Set aside" not in text and "ncomplete" not in text
-    assert "The scores were read as logits." in summary_text(analyse(run))
+    assert "The scores were read as logits." in summary_text(analysed(run))
 
 
 def test_a_comparison_and_a_check_account_for_each_run_s_rows():

@@ -497,7 +497,7 @@ def test_a_threshold_of_0_means_logits_though_they_lie_in_0_to_1(tmp_path):
     assert read_run(tmp_path).score_kind == "logits"
 
 
-@pytest.mark.parametrize("target", [[-100], ["dog"]])
+@pytest.mark.parametrize("target", [[-7], ["dog"]])
 def test_only_the_logger_suggests_ignore_index(tmp_path, target):
     with pytest.raises(InputError, match="ignore_index"):
         MetricLogger(NAMES).log([0], target)

@@ -146,3 +146,8 @@ def _roundest(low: np.floating, high: np.floating, whole: bool) -> np.floating:
             if low < cut <= high:
                 return cut
     return high
+
+
+def is_coarse(variable: Variable) -> bool:
+    """Whether its values, or ranges of them, each stand for many rows."""
+    return has_few_groups(variable) or not is_categorical(variable)

@@ -9,6 +9,8 @@ import numpy as np
 from evalkit.analysis.privacy import name_words, word_set
 from evalkit.analysis.ranks import ranks
 from evalkit.analysis.slices.variables import FLAGS, Variable
+from evalkit.files import FILE_SUFFIXES, suffix_pattern
+from evalkit.metrics.rows import RowTable
 from evalkit.runs.masking import EMAIL
 
 PROBE = 4000  # rows that a column's likeness to the outcome is judged on
@@ -66,7 +68,7 @@ _NEVER_SHOWN = {
     ),
     "network addresses": re.compile(r"^(?:\d{1,3}\.){3}\d{1,3}$", re.M),
 }
-_FILE = re.compile(r".+\.(?:jpe?g|png|gif|bmp|tiff?|webp|dcm|wav|mp[34]|txt|pdf|csv|json|np[yz])", re.I)
+_FILE = re.compile(suffix_pattern(FILE_SUFFIXES))
 _DIGITS = re.compile(r"(?:[ ().-]*\d){7,19}")
 
 _OUTCOMES = word_set(
@@ -122,7 +124,7 @@ def _content(labels: tuple[str, ...]) -> str | None:
     half = len(some) / 2
     if sum(len(text) > 60 or text.count(" ") >= 5 for text in some) > half:
         return "free text"
-    if sum(bool(_FILE.fullmatch(text)) or text.count("/") + text.count("\\") > 2 for text in some) > half:
+    if sum(bool(_FILE.search(text)) or text.count("/") + text.count("\\") > 2 for text in some) > half:
         return "paths or links"
     if sum(bool(_DIGITS.fullmatch(text)) and len(text) > 8 for text in some) > half:
         return "phone or account numbers"
@@ -159,17 +161,13 @@ def _is_full_name(text: str) -> bool:
     return all(len(word) > 1 and word[0].isupper() and not word.isupper() for word in (words[0], words[-1]))
 
 
-class Outcome:
-    """What the model did on each row, against which columns are checked."""
+class OutcomeScreen:
+    """Checks columns against what the model did on each row."""
 
-    def __init__(
-        self,
-        loss: np.ndarray,
-        target: np.ndarray,
-        predicted: np.ndarray | None,
-        confidence: np.ndarray | None,
-    ) -> None:
-        self.loss, self.target, self.predicted, self.confidence = loss, target, predicted, confidence
+    def __init__(self, rows: RowTable) -> None:
+        loss = rows.loss
+        self.loss, self.target, self.predicted = rows.loss, rows.target, rows.predicted
+        self.confidence = rows.columns.get("confidence")
         self.probe = np.random.default_rng(0).permutation(len(loss))[:PROBE]
         if loss.dtype == bool:  # errors are few and matter most, so as many as half the probe are errors
             wrong = np.flatnonzero(loss)
@@ -191,7 +189,7 @@ class Outcome:
         levels = _levels(values)
         if _determines(target, levels):  # a coarser grouping of the classes is no copy, and helps in pairs
             return "the target" if _determines(levels, target) else None
-        if self.predicted is not None and _determines(self.predicted[self.probe], levels):
+        if _determines(self.predicted[self.probe], levels):
             return "the prediction"
         # The probe is rich in errors, which flatters a real weak slice: all rows have the last word.
         if _tells(values, wrong, measured) and _tells(column, self.loss, measured):
@@ -216,7 +214,7 @@ class Outcome:
         if max(_correlation(values, loss), _correlation(np.abs(values), loss)) > 0.9:
             return "the error"
         for name, other in (("the target", self.target), ("the prediction", self.predicted)):
-            if other is not None and _correlation(values, other[self.probe]) > 0.999:
+            if _correlation(values, other[self.probe]) > 0.999:
                 return name
         return None
 

@@ -12,12 +12,12 @@ from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from evalkit.analysis.slices.binning import Feature
+from evalkit.metrics.estimate import ALPHA
+from evalkit.metrics.sampling import INDEPENDENT, Sampling
 from evalkit.progress import track
 
-ALPHA = 0.05
 MOST = 10  # slices reported
 SMALLEST = 5  # rows in a slice
 LARGEST = 0.8  # of all rows: a larger slice is the norm, not a weak spot
@@ -41,11 +41,11 @@ class Hit:
     p_adjusted: float
 
 
-class Baseline:
+class Expectation:
     """What each row's stratum leads one to expect of its score, and the variance about that."""
 
-    def __init__(self, score: np.ndarray, strata: np.ndarray) -> None:
-        self.score = score
+    def __init__(self, score: np.ndarray, strata: np.ndarray, sampling: Sampling = INDEPENDENT) -> None:
+        self.score, self.sampling = score, sampling
         self.strata = (np.cumsum(np.bincount(strata) > 0) - 1)[strata]
         self.sizes = np.bincount(self.strata)
         self.excess = score - (np.bincount(self.strata, score) / self.sizes)[self.strata]
@@ -57,14 +57,14 @@ class Baseline:
         # The typical upward jump, in the stratum where it is largest. It sets the weight of the tail.
         self.jump = float((np.bincount(self.strata, over * over * over) / np.maximum(squares, 1e-12)).max())
 
-    def given(self, members: np.ndarray) -> Baseline:
-        """The baseline once a slice is known, so that what it explains counts no longer."""
-        return Baseline(self.score, self.strata * 2 + members)
+    def given(self, members: np.ndarray) -> Expectation:
+        """The expectation once a slice is known, so that what it explains counts no longer."""
+        return Expectation(self.score, self.strata * 2 + members, self.sampling)
 
     def log_p(self, rows: np.ndarray) -> float:
         counts = np.bincount(self.strata[rows], minlength=len(self.sizes))
         variance = self.variances @ (counts * (1 - counts / self.sizes))
-        return float(log_tail(self.excess[rows].sum(), variance, self.jump))
+        return float(self.sampling.log_tail(self.excess[rows].sum(), variance, self.jump))
 
     def lifts(self, rows: np.ndarray) -> tuple[float, float]:
         """Observed over expected in these rows, and that over the same ratio in all the others."""
@@ -74,23 +74,7 @@ class Baseline:
         return own, own * (others + excess) / others if others > 1e-9 else math.inf
 
 
-def log_tail(excess: ArrayLike, variance: ArrayLike, jump: float) -> np.ndarray:
-    """The log chance that a sum with this variance exceeds its mean by `excess` or more.
-
-    The sum is taken as a Poisson count of jumps, which is more skewed than the real one (Bennett 1962),
-    where a normal tail would be far too light for small slices. The Poisson tail is Barndorff-Nielsen's
-    r* with a continuity correction, and the normal tail of r* is bounded by Mills' ratio.
-    """
-    with np.errstate(all="ignore"):
-        mean = np.asarray(variance) / jump**2
-        over = np.asarray(excess) / jump - 0.5
-        tilt = np.log1p(over / mean)
-        root = np.sqrt(2 * ((mean + over) * tilt - over))
-        z = root + np.log(over / np.sqrt(mean) / root) / root
-        return np.where((over > 0) & (mean > 1e-9) & (z > 1), -z * z / 2 - np.log(z * math.sqrt(math.tau)), 0)
-
-
-class Table:
+class SliceTable:
     """Every slice of one feature, or of one pair. `peers` tables share what is allowed of false alarms."""
 
     def __init__(self, features: tuple[Feature, ...], peers: float, fine: bool = False) -> None:
@@ -103,19 +87,19 @@ class Table:
         """The log of Bonferroni's factor."""
         return math.log(self.peers * max(self.tried, 1))
 
-    def best(self, baseline: Baseline) -> list[tuple[float, tuple[Condition, ...]]]:
+    def best(self, expectation: Expectation) -> list[tuple[float, tuple[Condition, ...]]]:
         """The two most promising slices, each with an upper bound on its adjusted log p-value."""
         cells = self.features[0].bins.astype(np.intp)
         for feature in self.features[1:]:
             cells *= feature.size
             cells += feature.bins
-        n, excess, variance = self._sums(cells, (None, baseline.excess, baseline.variance))
+        n, excess, variance = self._sums(cells, (None, expectation.excess, expectation.variance))
         eligible = (n >= SMALLEST) & (n <= LARGEST * len(cells))
         self.tried = int(eligible.sum())
         which = np.flatnonzero(eligible & (excess > 1e-6))
         # The exact variance needs counts by stratum. By Cauchy-Schwarz it is no larger than this.
-        bound = variance[which] * (1 - variance[which] / baseline.total)
-        log_p = log_tail(excess[which], bound, baseline.jump) + self.penalty
+        bound = variance[which] * (1 - variance[which] / expectation.total)
+        log_p = expectation.sampling.log_tail(excess[which], bound, expectation.jump) + self.penalty
         return [(float(log_p[i]), self._conditions(which[i])) for i in np.argsort(log_p, kind="stable")[:2]]
 
     def _sums(self, cells: np.ndarray, weights: Sequence[np.ndarray | None]) -> np.ndarray:
@@ -138,7 +122,7 @@ class Table:
 
 
 def search(
-    features: Sequence[Feature], baseline: Baseline, matters: Callable[[np.ndarray], bool]
+    features: Sequence[Feature], expectation: Expectation, matters: Callable[[np.ndarray], bool]
 ) -> tuple[list[Hit], int]:
     """The slices that stand out, strongest first, and how many were tried.
 
@@ -147,33 +131,35 @@ def search(
     """
     pairable = [feature for feature in features if len(feature.paired)]
     possible = len(pairable) * (len(pairable) - 1) // 2
-    singles = [Table((feature,), len(features) * (2 if possible else 1), fine=True) for feature in features]
-    leads = _leads(singles, baseline)
+    singles = [
+        SliceTable((feature,), len(features) * (2 if possible else 1), fine=True) for feature in features
+    ]
+    candidates = _candidates(singles, expectation)
     # The pairs are picked by looking at the errors, so the correction counts those passed over too.
-    promise = {lead.table.features[0]: lead.bound for lead in reversed(leads)}
+    promise = {candidate.table.features[0]: candidate.bound for candidate in reversed(candidates)}
     ranked = np.argsort([promise.get(feature, math.inf) for feature in pairable], kind="stable")
-    chosen = ((pairable[i], pairable[j]) for i, j in _pairs(ranked.tolist(), len(baseline.score)))
-    pairs = [Table((a, b), 2 * possible) for a, b in chosen if a.variable is not b.variable]
-    leads = sorted(leads + _leads(pairs, baseline), key=lambda lead: lead.bound)
-    return list(_distinct(leads, baseline, matters)), sum(table.tried for table in singles + pairs)
+    chosen = ((pairable[i], pairable[j]) for i, j in _pairs(ranked.tolist(), len(expectation.score)))
+    pairs = [SliceTable((a, b), 2 * possible) for a, b in chosen if a.variable is not b.variable]
+    candidates = sorted(candidates + _candidates(pairs, expectation), key=lambda candidate: candidate.bound)
+    return list(_distinct(candidates, expectation, matters)), sum(table.tried for table in singles + pairs)
 
 
-class _Lead(NamedTuple):
+class _Candidate(NamedTuple):
     bound: float
     conditions: tuple[Condition, ...]
-    table: Table
+    table: SliceTable
 
     def members(self) -> np.ndarray:
         return np.logical_and.reduce([(f.bins >= low) & (f.bins < high) for f, low, high in self.conditions])
 
-    def log_p(self, baseline: Baseline) -> float:
-        return baseline.log_p(np.flatnonzero(self.members())) + self.table.penalty
+    def log_p(self, expectation: Expectation) -> float:
+        return expectation.log_p(np.flatnonzero(self.members())) + self.table.penalty
 
 
-def _leads(tables: Sequence[Table], baseline: Baseline) -> list[_Lead]:
+def _candidates(tables: Sequence[SliceTable], expectation: Expectation) -> list[_Candidate]:
     tracked = track(tables, "Searching slices", len(tables))
-    found = [_Lead(*best, table) for table in tracked for best in table.best(baseline)]
-    return sorted(found, key=lambda lead: lead.bound)
+    found = [_Candidate(*best, table) for table in tracked for best in table.best(expectation)]
+    return sorted(found, key=lambda candidate: candidate.bound)
 
 
 def _pairs(ranked: Sequence[int], n: int) -> list[list[int]]:
@@ -183,46 +169,58 @@ def _pairs(ranked: Sequence[int], n: int) -> list[list[int]]:
     return [sorted((ranked[i], ranked[j])) for i, j in places[:budget]]
 
 
-def _distinct(leads: list[_Lead], first: Baseline, matters: Callable[[np.ndarray], bool]) -> Iterator[Hit]:
+def _distinct(
+    candidates: list[_Candidate], first: Expectation, matters: Callable[[np.ndarray], bool]
+) -> Iterator[Hit]:
     """Take the strongest slice, allow for it, and search again, so that no weakness is listed twice."""
-    baseline, taken = first, list[_Lead]()
+    expectation, taken = first, list[_Candidate]()
     for _ in range(2 * MOST):  # a slice that is real but slight is allowed for without being listed
-        lead = _strongest(leads[:SHORTLIST], first, baseline) if len(taken) < MOST else None
-        if lead is None:
+        candidate = _strongest(candidates[:SHORTLIST], first, expectation) if len(taken) < MOST else None
+        if candidate is None:
             return
-        members, log_p = lead.members(), lead.log_p(first)
-        if log_p <= math.log(ALPHA) and _adds(lead, baseline, taken) and matters(np.flatnonzero(members)):
-            yield Hit(lead.conditions, max(math.exp(log_p), 1e-300))
-            taken.append(lead)
-        baseline = baseline.given(members)
-        hopeful = (lead.table for i, lead in enumerate(leads) if i < SHORTLIST or lead.bound < 0)
-        leads = _leads(list(dict.fromkeys(hopeful)), baseline)
+        members, log_p = candidate.members(), candidate.log_p(first)
+        if (
+            log_p <= math.log(ALPHA)
+            and _adds(candidate, expectation, taken)
+            and matters(np.flatnonzero(members))
+        ):
+            yield Hit(candidate.conditions, max(math.exp(log_p), 1e-300))
+            taken.append(candidate)
+        expectation = expectation.given(members)
+        hopeful = (
+            candidate.table for i, candidate in enumerate(candidates) if i < SHORTLIST or candidate.bound < 0
+        )
+        candidates = _candidates(list(dict.fromkeys(hopeful)), expectation)
 
 
-def _strongest(leads: Sequence[_Lead], first: Baseline, baseline: Baseline) -> _Lead | None:
-    """The most significant lead, if any is; but a single condition rather than a pair that it explains."""
-    tested = sorted(((lead.log_p(baseline), lead) for lead in leads), key=itemgetter(0))
-    significant = [lead for log_p, lead in tested if log_p <= math.log(ALPHA)]
+def _strongest(
+    candidates: Sequence[_Candidate], first: Expectation, expectation: Expectation
+) -> _Candidate | None:
+    """The most significant candidate, if any is; but a single condition rather than a pair that it explains."""
+    tested = sorted(
+        ((candidate.log_p(expectation), candidate) for candidate in candidates), key=itemgetter(0)
+    )
+    significant = [candidate for log_p, candidate in tested if log_p <= math.log(ALPHA)]
     if not significant:
         return None
     best = significant[0]
     if len(best.conditions) == 1:
         return best
-    single = next((lead for lead in significant if len(lead.conditions) == 1), None)
+    single = next((candidate for candidate in significant if len(candidate.conditions) == 1), None)
     if single and first.given(single.members()).log_p(np.flatnonzero(best.members())) > math.log(EXPLAINED):
         return single
     # The pair is real. Finer cuts may describe it better, if they can pay for the extra tries.
-    finer = _leads([Table(best.table.features, best.table.peers, fine=True)], baseline)
-    return min([best, *finer], key=lambda lead: lead.log_p(baseline))
+    finer = _candidates([SliceTable(best.table.features, best.table.peers, fine=True)], expectation)
+    return min([best, *finer], key=lambda candidate: candidate.log_p(expectation))
 
 
-def _adds(lead: _Lead, baseline: Baseline, taken: Sequence[_Lead]) -> bool:
+def _adds(candidate: _Candidate, expectation: Expectation, taken: Sequence[_Candidate]) -> bool:
     """Whether a slice is worse by a margin that matters, given the slices already taken."""
-    own, relative = baseline.lifts(np.flatnonzero(lead.members()))
-    return own >= NESTED_LIFT if any(_related(lead, other) for other in taken) else relative >= LIFT
+    own, relative = expectation.lifts(np.flatnonzero(candidate.members()))
+    return own >= NESTED_LIFT if any(_related(candidate, other) for other in taken) else relative >= LIFT
 
 
-def _related(a: _Lead, b: _Lead) -> bool:
+def _related(a: _Candidate, b: _Candidate) -> bool:
     """Whether two slices are ranges of the same columns, or one lies mostly within the other."""
     if a.table.features == b.table.features and any(feature.ordered for feature in a.table.features):
         return True

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
@@ -12,11 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalkit.analysis.privacy import name_words
+from evalkit.errors import InputError, check_length
 from evalkit.metrics.arrays import to_numpy
 from evalkit.runs import arrow
 
 type Column = np.ndarray | pa.ChunkedArray
 
+UNREADABLE = "its values are not single numbers, texts, flags or dates"
 FLAGS = ("false", "true")
 EXACT_INTEGERS = 2**53  # float64 tells larger ones apart no longer
 _EPOCH = date(1970, 1, 1)
@@ -138,3 +141,22 @@ def _floats(array: pa.Array) -> np.ndarray:
     kind = pa.float32() if array.type in (pa.float16(), pa.float32()) else pa.float64()
     values = arrow.to_numpy(array.cast(kind, safe=False))
     return np.where(np.isinf(values), np.nan, values)
+
+
+def named_columns(what: str, table: Any, n: int) -> dict[str, Any]:
+    """The (n,) columns of a dict, DataFrame or Arrow table, by name. None has no columns."""
+    if table is None:
+        return {}
+    if hasattr(table, "column_names"):
+        items = list(zip(table.column_names, table.columns, strict=True))
+    elif isinstance(table, Mapping) or (hasattr(table, "iloc") and table.ndim == 2):
+        items = list(table.items())
+    else:
+        raise InputError(f"Expected {what} as a dict of columns or a DataFrame, got {type(table).__name__}.")
+    columns: dict[str, Any] = {}
+    for name, values in items:
+        if str(name) in columns:
+            raise InputError(f"Two columns of {what} are called {str(name)!r}. Rename one.")
+        columns[str(name)] = as_column(values)
+        check_length(f"the column {str(name)!r}", len(columns[str(name)]), n)
+    return columns

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from evalkit.analysis import inputs
-from evalkit.analysis.chance import weak_classes
 from evalkit.analysis.suspects.candidates import Candidates, read_candidates
 from evalkit.analysis.suspects.noise import NoiseModel
 from evalkit.analysis.suspects.unclear import limits_by_class
 from evalkit.errors import InputError, listing
+from evalkit.metrics.sampling import INDEPENDENT
 from evalkit.metrics.scores import kind_of
 from evalkit.runs.blocks import Matrix
 
@@ -91,7 +91,7 @@ def _never_predicted(candidates: Candidates, support: np.ndarray) -> np.ndarray:
     disagrees = candidates.disagrees
     missed = np.bincount(candidates.given[disagrees], minlength=len(support))
     wrongly_predicted = np.bincount(candidates.predicted[disagrees], minlength=len(support))
-    return weak_classes(missed, support) & (missed == support) & (wrongly_predicted == 0)
+    return INDEPENDENT.weak_classes(missed, support) & (missed == support) & (wrongly_predicted == 0)
 
 
 def _flag(

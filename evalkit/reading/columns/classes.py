@@ -14,6 +14,7 @@ import numpy as np
 from evalkit.errors import Advice, InputError, listing
 from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.classes import distinct_names
+from evalkit.metrics.padding import PADDING, may_be_a_class, padding_labels
 from evalkit.reading import limits
 from evalkit.reading.columns.labels import (
     BOOLEANS,
@@ -28,7 +29,6 @@ from evalkit.reading.tables import cells, formats
 from evalkit.reading.tables.records import parse_json
 from evalkit.reading.tables.table import blamed
 
-_IGNORED = ("-1", "-100")
 _NEVER_A_CLASS = re.compile(r"(?i)nan|#n/a|<na>")
 
 
@@ -151,20 +151,24 @@ def unlabelled(target: Labels, predicted: Labels | None, classes: Sequence[str] 
     guessed = predicted.names if predicted else []
     real = set(guessed if classes is None else classes)
     marks = [name for name in target.names if name not in real and re.match(cells.MISSING, name)]
-    ignored = [name for name in target.names if name not in real and name in _IGNORED]
+    ignored = [name for name in target.names if name not in real and as_position(name) in PADDING]
     if classes is not None:
         return marks + ignored
     rest = {*target.names, *guessed} - {*marks, *ignored}
     if not are_numbers(rest):
         return [name for name in marks if _NEVER_A_CLASS.fullmatch(name)] + ignored
-    if any(name.startswith("-") for name in rest) or (ignored == ["-1"] and rest == {"1"}):
-        return marks
-    if ignored == ["-1"] and predicted and rest == {"0", "1"}:
+    true, numbers = _numbers(target.names), _numbers(guessed)
+    padding = padding_labels(true, numbers)
+    if predicted and may_be_a_class(padding, (true | numbers) - {-1}):
         raise InputError(
             t"-1 is in {target.column} but never in {predicted.column}, so it could be a class or mean "
             t"'no label'. Say which with {[Advice(classes='-1,0,1'), Advice(classes='0,1')]}."
         )
-    return marks + ignored
+    return marks + list(map(str, padding))
+
+
+def _numbers(names: Iterable[str]) -> set[int]:
+    return {number for number in map(as_position, names) if number is not None}
 
 
 def unpredicted(target: Labels, predicted: Labels, classes: Sequence[str] | None) -> list[str]:

@@ -19,7 +19,7 @@ _FEWEST = 5  # rows of a class, under which it says nothing about that order
 _SAMPLE = 5000  # rows of each class, to see which way one score runs
 
 
-def refuse_doubtful(table: Table, roles: Roles, outputs: Outputs, options: ReadOptions) -> None:
+def check_readings(table: Table, roles: Roles, outputs: Outputs, options: ReadOptions) -> None:
     """Ask about a classification whose roles were inferred. A flag that names the role settles it.
 
     Each check tests the headers first, so that most files' scores are not read for it.

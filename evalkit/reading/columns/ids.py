@@ -1,7 +1,6 @@
 """Row ids: one spelling in every format, no absolute paths, and no repeats."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,16 +14,8 @@ from evalkit.reading import headers
 from evalkit.reading.tables import cells
 from evalkit.runs import arrow
 from evalkit.runs.arrow import Column
+from evalkit.runs.paths import ABSOLUTE, last_steps, without_host
 
-ABSOLUTE = r"^(?:/[^/]+/|/[^/]+\.\w+$|~\w*[/\\]|[A-Za-z]:[/\\]|\\\\|\.\.[/\\]|file:/)"
-# Plainly a place on a disk, unlike the classes /m/09x0r and /Arts/Music.
-ROOTED = (
-    r"^(?:/(?:home|Users|root|mnt|media|data|tmp|var|opt|srv|scratch|work|workspace|kaggle|content)/"
-    r"|~\w*/|[A-Za-z]:[/\\])"
-)
-_HOME = r"(?i)^.*/(?:home|users)/[^/]+(?:/|$)|^~\w*/"
-_OPENING = r"^\s*(?:[\w.]*[(\[]?')?"  # what `cells.unquoted` takes off
-_IS_ROOTED = re.compile(ROOTED).match
 _WHOLE = r"^(?:0|-?[1-9][0-9]{0,17})(?:\.0+)?$"
 
 
@@ -44,7 +35,7 @@ class IdColumn:
 
 def is_index(name: str) -> bool:
     """Whether a column's name is that of a saved DataFrame index, which may only number the rows."""
-    return headers.claim(name) == ("id", 3)
+    return headers.claim(name) == ("id", headers.Rank.VAGUE)
 
 
 def file_ids(paths: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -52,7 +43,7 @@ def file_ids(paths: pa.ChunkedArray) -> pa.ChunkedArray | None:
     names = as_ids(paths)
     if names is None or not arrow.is_text(names.type) or not pc.any(pc.match_substring(names, "://")).as_py():
         return names
-    return pc.replace_substring_regex(names, r"^\w+://[^/]*([^?#]*).*$", r"\1")
+    return without_host(names)
 
 
 def as_ids(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -77,8 +68,8 @@ def as_ids(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 def first_places(ids: Column) -> np.ndarray | None:
     """For each row, the first row with its id; None if no id repeats. Null ids never repeat."""
-    if not ids.null_count:
-        keys = np.sort(arrow.to_numpy(ids) if pa.types.is_integer(ids.type) else _fingerprints(ids))
+    if pa.types.is_integer(ids.type) and not ids.null_count:
+        keys = np.sort(arrow.to_numpy(ids))  # far quicker than a hash table
         if not (keys[1:] == keys[:-1]).any():
             return None
     values, codes = arrow.encode(ids)
@@ -88,21 +79,6 @@ def first_places(ids: Column) -> np.ndarray | None:
     first = np.empty(len(values) + 1, np.int64)
     first[codes[::-1]] = rows[::-1]
     return np.where(codes < 0, rows, first[codes])
-
-
-def _fingerprints(text: Column) -> np.ndarray:
-    """Numbers that differ only if the strings do. Sorting them takes a fraction of a hash table's memory."""
-    weights = np.random.default_rng(0).integers(0, 2**64, 256, np.uint64)
-    keys = np.empty(len(text), np.uint64)
-    for start in range(0, len(text), 4096):
-        piece = arrow.chunked(text)[start : start + 4096].cast(pa.large_string()).combine_chunks()
-        bounds = np.frombuffer(piece.buffers()[1], np.int64, len(piece) + 1, 8 * piece.offset)
-        data = np.frombuffer(piece.buffers()[2] or b"", np.uint8)[bounds[0] : bounds[-1]]
-        bounds = bounds - bounds[0]
-        places = np.arange(len(data)) - np.repeat(bounds[:-1], np.diff(bounds))
-        totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(weights[places & 255] * data)])
-        keys[start : start + len(piece)] = np.diff(totals[bounds])
-    return keys
 
 
 def repeated(ids: Column, first: np.ndarray) -> str:
@@ -136,24 +112,12 @@ def filled(ids: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 
 def without_folders(column: Column, pattern: str = ABSOLUTE) -> Column:
-    """Absolute paths, known by the anchored `pattern`, cut to their last step. Other values stay."""
-    if not arrow.is_text(column.type) or not arrow.matches(column, _OPENING + pattern[1:]).any():
+    """Cells that are absolute paths, also inside quotes or `PosixPath(...)`, cut to their last step."""
+    opening = r"^\s*(?:[\w.]*[(\[]?')?"  # what `cells.unquoted` takes off
+    if not arrow.is_text(column.type) or not arrow.matches(column, opening + pattern[1:]).any():
         return column
     paths = cells.unquoted(column)
-    return pc.if_else(pc.match_substring_regex(paths, pattern), _tails(paths, 1), column)
-
-
-def public_name(name: str) -> str:
-    """The name of a class, split or column, cut to its last step if it is a path."""
-    return _tails(arrow.from_strings([name]), 1)[0].as_py() if _IS_ROOTED(name) else name
-
-
-def _tails(text: Column, steps: int) -> Column:
-    inside = pc.replace_substring_regex(pc.utf8_rtrim(pc.replace_substring(text, "\\", "/"), "/"), _HOME, "")
-    tails = pc.replace_substring_regex(inside, rf"(?s)^.*/((?:[^/]*/){{{steps - 1}}}[^/]*)$", r"\1")
-    tails = pc.replace_substring_regex(tails, r"^(?:[A-Za-z]:|\.\.)?/+", "")
-    tails = pc.replace_substring_regex(tails, "^$", "~")
-    return pc.if_else(pc.match_substring_regex(text, ABSOLUTE), tails, text)
+    return pc.if_else(pc.match_substring_regex(paths, pattern), last_steps(paths), column)
 
 
 def private(columns: Sequence[pa.ChunkedArray | None]) -> list[pa.ChunkedArray | None]:
@@ -167,9 +131,9 @@ def private(columns: Sequence[pa.ChunkedArray | None]) -> list[pa.ChunkedArray |
     paths = pc.unique(
         pa.chunked_array([chunk for text in texts.values() for chunk in text.chunks])
     ).drop_null()
-    names = next((tails for n in (1, 2, 3) if first_places(tails := _tails(paths, n)) is None), None)
+    names = next((tails for n in (1, 2, 3) if first_places(tails := last_steps(paths, n)) is None), None)
     if names is None:
-        pairs = zip(paths.to_pylist(), _tails(paths, 1).to_pylist(), strict=True)
+        pairs = zip(paths.to_pylist(), last_steps(paths, 1).to_pylist(), strict=True)
         names = arrow.from_strings(
             [f"{tail}#{hashlib.sha256(path.encode()).hexdigest()[:12]}" for path, tail in pairs]
         )

@@ -9,13 +9,14 @@ import numpy as np
 from evalkit.errors import Advice, InputError, listing
 from evalkit.metrics.classes import distinct_names
 from evalkit.reading import limits
-from evalkit.reading.columns import binary, classes, ids, labels, scanning, suggestions
+from evalkit.reading.columns import binary, classes, labels, scanning, suggestions
 from evalkit.reading.columns.families import Family
 from evalkit.reading.columns.labels import Labels
 from evalkit.reading.columns.roles import Roles
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables.table import Table
 from evalkit.runs.blocks import Matrix
+from evalkit.runs.paths import public_name
 
 type Legend = dict[str, str]  # the name of each class number
 
@@ -67,7 +68,7 @@ def number(
         names = classes.spellings(columns, places, names, notes, prefer_labels=declared is None)
     found = [column.positions(own) for column, own in zip(columns, places, strict=True)]
     guessed = None if predicted is None else found.pop()
-    names = distinct_names(ids.public_name(shown.get(name, name)) for name in names)
+    names = distinct_names(public_name(shown.get(name, name)) for name in names)
     return Numbered(names, found[0], guessed, found[1:], scores, _label_one(target, places[0]), notes)
 
 

@@ -18,18 +18,28 @@ def passes_in_order(labels: np.ndarray) -> np.ndarray | None:
     changes = np.flatnonzero(labels[1:] != labels[:-1]) + 1
     if not len(changes):
         return None
-    for length in _divisors(len(labels))[:-1]:
-        is_possible = length > changes[0] and labels[length + changes[0]] == labels[changes[0]]
-        if is_possible and np.array_equal(labels[length:], labels[:-length]):
-            return np.arange(0, len(labels), length)
+    if (period := _period(labels)) < len(labels):
+        return np.arange(0, len(labels), period)
     if len(changes) <= _OPENING_CHANGES:
         return None
     starts = _occurrences(labels, int(changes[_OPENING_CHANGES]) + 1)
     passes = np.split(labels, starts[1:])
     longest = max(passes, key=len)
-    if len(passes) > 1 and all(np.array_equal(one, longest[: len(one)]) for one in passes):
-        return starts
-    return None
+    if len(passes) < 2 or not all(np.array_equal(one, longest[: len(one)]) for one in passes):
+        return None
+    # The opening may itself span several short passes, as when the labels take turns.
+    period = _period(longest)
+    return starts if period == len(longest) else np.arange(0, len(labels), period)
+
+
+def _period(labels: np.ndarray) -> int:
+    """The length of the shortest stretch that gives `labels` when repeated a whole number of times."""
+    change = int((labels != labels[0]).argmax())
+    for length in _divisors(len(labels))[:-1]:
+        is_possible = length > change and labels[length + change] == labels[change]
+        if is_possible and np.array_equal(labels[length:], labels[:-length]):
+            return length
+    return len(labels)
 
 
 def shuffled_passes(labels: np.ndarray) -> np.ndarray | None:

@@ -16,7 +16,7 @@ from evalkit.runs import arrow
 _PRINTED_LIST = r"""^\[\s*['"].*['"],\s*['"].*\]$"""
 
 
-class Ranking(NamedTuple):
+class RankedClasses(NamedTuple):
     columns: tuple[str, str]  # that hold the classes and the scores
     cells: arrow.Column  # the N * k classes as they were saved
     names: list[str]
@@ -29,7 +29,7 @@ class Ranking(NamedTuple):
         return self.codes.shape[1] == len(self.names)
 
 
-def find_ranking(table: Table, free: list[str]) -> Ranking | None:
+def find_ranking(table: Table, free: list[str]) -> RankedClasses | None:
     """The pair of columns among `free` that list distinct classes and as many scores in every row."""
     score_lists = [name for name in free if headers.claim(name).role == "scores" and table.axes(name) == 2]
     if len(score_lists) != 1:
@@ -40,7 +40,7 @@ def find_ranking(table: Table, free: list[str]) -> Ranking | None:
     return None
 
 
-def add_score_columns(table: Table, ranking: Ranking) -> dict[str, str]:
+def add_score_columns(table: Table, ranking: RankedClasses) -> dict[str, str]:
     """Add a column of scores for each class of a complete ranking. Gives each new column's class."""
     by_class: np.ndarray = np.take_along_axis(ranking.scores, np.argsort(ranking.codes, axis=1), axis=1)
     added = {f"{ranking.columns[1]}.{name}": name for name in ranking.names}
@@ -49,16 +49,16 @@ def add_score_columns(table: Table, ranking: Ranking) -> dict[str, str]:
     return added
 
 
-def add_best_columns(table: Table, ranking: Ranking) -> tuple[str, str]:
+def add_best_columns(table: Table, ranking: RankedClasses) -> tuple[str, str]:
     """Add columns for each row's best class and its score, and give their names."""
     rows, best = np.arange(len(table)), ranking.scores.argmax(axis=1)
-    said, score = (f"best of {name}" for name in ranking.columns)
-    table.columns[said] = arrow.chunked(arrow.take(ranking.cells, rows * ranking.scores.shape[1] + best))
+    guessed, score = (f"best of {name}" for name in ranking.columns)
+    table.columns[guessed] = arrow.chunked(arrow.take(ranking.cells, rows * ranking.scores.shape[1] + best))
     table.columns[score] = arrow.chunked(arrow.from_numpy(ranking.scores[rows, best]))
-    return said, score
+    return guessed, score
 
 
-def _ranking(table: Table, name: str, score_name: str) -> Ranking | None:
+def _ranking(table: Table, name: str, score_name: str) -> RankedClasses | None:
     is_numbered = table.axes(name) == 2 and table.holds_integer_lists(name)
     if not (is_numbered or _holds_name_lists(table, name)):
         return None
@@ -77,7 +77,7 @@ def _ranking(table: Table, name: str, score_name: str) -> Ranking | None:
     codes = listed.positions([places[label] for label in listed.names]).reshape(-1, scores.width)
     if (np.diff(np.sort(codes, axis=1), prepend=-1) <= 0).any():  # a class is blank, or comes twice
         return None
-    return Ranking((name, score_name), cells, names, codes, scores.take(np.arange(len(table))))
+    return RankedClasses((name, score_name), cells, names, codes, scores.take(np.arange(len(table))))
 
 
 def is_descending(scores: np.ndarray) -> np.ndarray:

@@ -112,7 +112,9 @@ def _is_same_example(labels: np.ndarray, first: np.ndarray, name: str) -> bool:
 def _repeated_ids(rows: Rows, key: IdColumn, first: np.ndarray, has_serial_number: bool) -> Repeats | None:
     sizes = np.bincount(first)
     sizes = sizes[sizes > 0]
-    may_be_group = has_serial_number or headers.claim(key.name).rank == 2 or _names_group(key.name)
+    may_be_group = (
+        has_serial_number or headers.rank(key.name) == headers.Rank.QUALIFIED or _names_group(key.name)
+    )
     if may_be_group and not key.is_stated and (np.ptp(sizes) or not _is_stacked(first, int(sizes.max()))):
         return None
     are_copies = _is_same_example(rows.target, first, key.name)

@@ -38,7 +38,7 @@ class Roles:
         return self.scores is not None or self.score is not None
 
 
-def claimants(table: Table, role: str, used: Collection[str] = ()) -> list[str]:
+def candidates(table: Table, role: str, used: Collection[str] = ()) -> list[str]:
     """The columns whose names claim a role, the best claim first."""
     found = [name for name in table.names if name not in used and headers.claim(name).role == role]
     return sorted(found, key=headers.rank)
@@ -49,7 +49,7 @@ def assign(table: Table, options: ReadOptions, is_run: bool, joined: Roles | Non
 
     Where a run (`is_run`) uses the format's own names, any other column is metadata whatever its name.
     """
-    if weights := claimants(table, "weight"):
+    if weights := candidates(table, "weight"):
         raise InputError(
             t"it has a column {weights[0]}, but runs are unweighted; only MetricLogger takes weights. "
             t"To count every row once, use {Advice(drop=weights)}."
@@ -129,7 +129,7 @@ class RoleResolver:
         return [name for name in self.table.names if name not in self.roles.used]
 
     def _free(self, role: str) -> list[str]:
-        found = claimants(self.table, role, self.roles.used)
+        found = candidates(self.table, role, self.roles.used)
         return [name for name in found if not self.is_strict or headers.rank(name) is Rank.OWN]
 
     def _flagged(self, role: str) -> str | None:
@@ -326,7 +326,7 @@ class RoleResolver:
         try:
             choice = rivals.choose_labels(self.table, names, self.roles.legend)
         except rivals.LegendError as error:
-            truths = filter(self.table.holds_text, claimants(self.table, "target"))
+            truths = filter(self.table.holds_text, candidates(self.table, "target"))
             predictions = list(filter(self.table.holds_text, names))
             advice = suggestions.column_advice(self.table, self.options, list(truths), predictions)
             raise InputError(

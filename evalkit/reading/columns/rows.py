@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from evalkit.errors import Advice, InputError, counted
 from evalkit.reading import headers
 from evalkit.reading.columns import ids
-from evalkit.reading.columns.context import Context
+from evalkit.reading.columns.context import ExtraColumns
 from evalkit.reading.columns.ids import IdColumn
 from evalkit.reading.columns.outputs import Outputs
 from evalkit.reading.columns.repeats import Repeats, find_repeats
@@ -18,6 +18,7 @@ from evalkit.reading.columns.selection import RowSelection
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables.table import Table, data_rows
 from evalkit.runs import arrow
+from evalkit.runs.paths import public_name
 from evalkit.runs.run import Rows
 
 
@@ -37,7 +38,7 @@ class SplitReader:
     table: Table
     roles: Roles
     outputs: Outputs
-    context: Context
+    context: ExtraColumns
     ranks: tuple[int, ...] | None  # who wrote each part, in a distributed run
     is_logged: bool  # by RunWriter
 
@@ -62,7 +63,7 @@ class SplitReader:
             notes.append("Several ranks logged rows without ids, so any that a sampler repeated count twice.")
         if column is None and options.repeats != "pool":
             notes += _shared_id_notes(keys)
-        missing = _is_missing(rows.target)
+        missing = is_missing(rows.target)
         if missing.all():
             raise self._no_labels(name)
         if missing.any():
@@ -79,7 +80,7 @@ class SplitReader:
         keys = []
         for name, column in self.context.ids.items():
             values = selection.take(column)
-            is_stated = name == self.roles.id or headers.claim(name) == ("id", 0)
+            is_stated = name == self.roles.id or headers.claim(name) == ("id", headers.Rank.OWN)
             if not values.null_count or (is_stated and values.null_count < len(values)):
                 keys.append(IdColumn(name, values, is_stated))
         return keys
@@ -116,7 +117,7 @@ class SplitReader:
     def _no_labels(self, split: str | None) -> InputError:
         if split is None or self.roles.split is None:
             return InputError(f"in {self.roles.target}, no row has a value.")
-        labelled = np.flatnonzero(~_is_missing(self.outputs.target))
+        labelled = np.flatnonzero(~is_missing(self.outputs.target))
         names = pc.unique(arrow.take(self.table.column(self.roles.split), labelled)).drop_null()[:5]
         choices = [Advice(split=name) for name in names.to_pylist() if name != split]
         remedy = t" Choose another with {choices}." if choices else t""
@@ -139,7 +140,7 @@ class SplitReader:
         if column is not None and not self.is_logged:  # what was logged as metadata stays so
             metadata.pop(column, None)
         return Rows(
-            split and ids.public_name(split),
+            split and public_name(split),
             own(outputs.target),
             own(outputs.predicted, roles.predicted or roles.score),
             own(outputs.confidence, roles.confidence),
@@ -148,7 +149,7 @@ class SplitReader:
             own(context.pictures, *context.columns.get("pictures", ())),
             own(context.text, *context.columns.get("text", ())),
             own(context.embeddings, *context.columns.get("embeddings", ())),
-            {ids.public_name(name): values for name, values in metadata.items() if values is not None},
+            {public_name(name): values for name, values in metadata.items() if values is not None},
         )
 
     def _refuse_blanks(self, rows: Rows, selection: RowSelection) -> None:
@@ -165,7 +166,7 @@ class SplitReader:
             (roles.predicted or roles.score or "the scores", rows.predicted, no_prediction),
             (roles.confidence, rows.confidence, t"Fill it in, or use {Advice(drop=roles.confidence)}."),
         ):
-            if values is not None and (bad := _is_missing(values) | np.isinf(values)).any():
+            if values is not None and (bad := is_missing(values) | np.isinf(values)).any():
                 where = data_rows(selection.positions[bad])
                 raise InputError(t"column {name} is blank, NaN or infinite in {where}. {remedy}")
 
@@ -186,7 +187,7 @@ def _refuse_counts(rows: Rows) -> None:
 
 def _shared_id_notes(keys: list[IdColumn]) -> list[str]:
     """Say why a column that usually names single rows is not the id."""
-    names = [key.name for key in keys if headers.claim(key.name).rank < 2]
+    names = [key.name for key in keys if headers.rank(key.name) <= headers.Rank.PLAIN]
     return [
         f"Some rows have the same {name}, so it is not used as the id. Each row counts." for name in names[:1]
     ]
@@ -200,5 +201,6 @@ def _unlabelled_note(rows: Rows, selection: RowSelection, missing: np.ndarray) -
     return f"Left out {counted(missing.sum(), 'row')} without a label, of {len(rows):,}: {which}."
 
 
-def _is_missing(values: np.ndarray) -> np.ndarray:
+def is_missing(values: np.ndarray) -> np.ndarray:
+    """Which of (N,) class positions or values stand for none."""
     return np.isnan(values) if values.dtype.kind == "f" else values < 0

@@ -27,7 +27,7 @@ _FLAG = re.compile(
 def split_column(table: Table, used: Collection[str] = ()) -> str | None:
     """The column called split, or else one whose values confirm that it holds splits."""
     for name in _possible_columns(table, used):
-        if headers.claim(name) == ("split", 0):
+        if headers.claim(name) == ("split", headers.Rank.OWN):
             return name
         values = _few_values(table, name)
         known = [value for value in values if is_split_name(value)]

@@ -64,8 +64,8 @@ def truth_advice(table: Table, truths: Sequence[str], scores: Sequence[str]) -> 
         if truth is None:
             continue
         is_named = len(named) == matrix.width and not set(named).isdisjoint(truth.names)
-        true, said = _shared_codes(truth, Labels("", named if is_named else numbers, top[kept]))
-        if kappa(true, said) > _AGREEMENT and not np.array_equal(true, said):
+        true, guessed = _shared_codes(truth, Labels("", named if is_named else numbers, top[kept]))
+        if kappa(true, guessed) > _AGREEMENT and not np.array_equal(true, guessed):
             advice.append(Advice(target=name))
     return advice[:_OFFERS]
 
@@ -73,8 +73,8 @@ def truth_advice(table: Table, truths: Sequence[str], scores: Sequence[str]) -> 
 def prediction_options(table: Table, truth: str, predicted: str) -> dict[str, object]:
     """The options that read a column as the predictions, with `free_text` if it has blank answers."""
     if not (table.holds_fractions(truth) or table.holds_fractions(predicted)) and table.axes(truth) == 1:
-        true, said = (labels.labels_of(name, table.column(name)) for name in (truth, predicted))
-        if ((true.codes >= 0) & (said.codes < 0)).any():
+        true, guessed = (labels.labels_of(name, table.column(name)) for name in (truth, predicted))
+        if ((true.codes >= 0) & (guessed.codes < 0)).any():
             return {"predicted": predicted, "free_text": True}
     return {"predicted": predicted}
 
@@ -162,8 +162,8 @@ def _correlation(table: Table, truth: str, predicted: str) -> float:
         pair = np.stack([table.numbers(truth), table.numbers(predicted)]).astype(np.float64)
     except InputError:
         return 0.0
-    true, said = pair[:, np.isfinite(pair).all(axis=0)]
+    true, guessed = pair[:, np.isfinite(pair).all(axis=0)]
     with np.errstate(all="ignore"):
-        if len(true) < 3 or not np.mean((true - said) ** 2) < 2 * true.var():
+        if len(true) < 3 or not np.mean((true - guessed) ** 2) < 2 * true.var():
             return 0.0
-        return float(np.nan_to_num(np.corrcoef(true, said)[0, 1]))
+        return float(np.nan_to_num(np.corrcoef(true, guessed)[0, 1]))

@@ -11,14 +11,14 @@ from evalkit.reading.headers import Rank
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables.table import Table, is_fractional
 from evalkit.runs import arrow
-from evalkit.runs.run import Task
+from evalkit.runs.run import LabelKind
 
 _REGRESSION = Advice(task="regression")
 _EITHER = [Advice(task="classification"), _REGRESSION]
 _SAMPLE = 100_000  # rows
 
 
-def decide_task(table: Table, roles: Roles, options: ReadOptions, has_classes: bool) -> Task:
+def decide_task(table: Table, roles: Roles, options: ReadOptions, has_classes: bool) -> LabelKind:
     """Also moves a prediction column that holds one binary score to `roles.score`."""
     if options.task == "regression":
         return _regression(table, roles)
@@ -66,7 +66,7 @@ def _values(table: Table, name: str, lenient: bool) -> np.ndarray | None:
         return None
 
 
-def _regression(table: Table, roles: Roles) -> Task:
+def _regression(table: Table, roles: Roles) -> LabelKind:
     if roles.predicted is None and roles.scores is None:
         roles.predicted, roles.score = roles.score, None
     if roles.predicted is None:
@@ -100,7 +100,7 @@ def _check_not_ratings(target: np.ndarray, predicted: np.ndarray, roles: Roles, 
 
 def _beside_fractions(
     table: Table, roles: Roles, target: np.ndarray | None, predicted: np.ndarray, is_declared: bool
-) -> Task:
+) -> LabelKind:
     """Whole or text targets beside fractional predictions: a binary score, or regression on counts."""
     levels = set() if target is None else set(np.unique(target[~np.isnan(target)])[:5].tolist())
     is_binary = (

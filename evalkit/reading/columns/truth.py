@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from evalkit.errors import Advice, InputError, counted
 from evalkit.reading import headers
 from evalkit.reading.columns import ids, labels
-from evalkit.reading.columns.roles import Roles, claimants, truth_column
+from evalkit.reading.columns.roles import Roles, candidates, truth_column
 from evalkit.reading.columns.splits import split_codes, split_column, split_from_flags
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import formats
@@ -102,18 +102,18 @@ def _keys(table: Table, truth: Table, options: ReadOptions) -> tuple[str, str] |
         own = table.find(options.id, "--id")
         namesakes = [name for name in truth.names if loose(name) == loose(own)]
         return next(((own, other) for other in namesakes + _id_columns(truth)), None)
-    strangers: list[tuple[str, str]] = []
+    disjoint_pairs: list[tuple[str, str]] = []
     for pair in _id_pairs(table, truth, options):
         keys = [ids.as_ids(side.column(name)) for side, name in zip((table, truth), pair, strict=True)]
         if keys[0] is None or keys[1] is None:
             continue
-        is_stated = all(headers.claim(name).rank < 2 for name in pair)  # so a repeat is a fault
+        is_stated = all(headers.rank(name) <= headers.Rank.PLAIN for name in pair)  # so a repeat is a fault
         distinct = keys if ids.is_index(pair[0]) else keys[1:]  # predictions may have been appended
         if is_stated or all(ids.first_places(key) is None for key in distinct):
             if pc.any(pc.is_in(keys[0].cast(pa.string()), keys[1].cast(pa.string()))).as_py():
-                return strangers[0] if strangers and ids.is_index(pair[0]) else pair
-            strangers.append(pair)
-    return next(iter(strangers), None)
+                return disjoint_pairs[0] if disjoint_pairs and ids.is_index(pair[0]) else pair
+            disjoint_pairs.append(pair)
+    return next(iter(disjoint_pairs), None)
 
 
 def _id_pairs(table: Table, truth: Table, options: ReadOptions) -> list[tuple[str, str]]:
@@ -137,10 +137,10 @@ def _id_pairs(table: Table, truth: Table, options: ReadOptions) -> list[tuple[st
 def _id_columns(table: Table) -> list[str]:
     files = [
         n
-        for n in claimants(table, "pictures")
+        for n in candidates(table, "pictures")
         if table.axes(n) == 1 and not pa.types.is_nested(table.sample(n).type)
     ]
-    return [name for name in claimants(table, "id") if table.axes(name) == 1] + files
+    return [name for name in candidates(table, "id") if table.axes(name) == 1] + files
 
 
 def _label(
@@ -149,7 +149,7 @@ def _label(
     """The column of labels, names for its numbers, and the columns that went into it."""
     rest = [name for name in truth.names if name not in taken and name not in _id_columns(truth)]
     rest = [name for name in rest if loose(name) != "usage"]  # Kaggle's mark for public and private rows
-    if options.target is None and not claimants(truth, "target") and rest:
+    if options.target is None and not candidates(truth, "target") and rest:
         namesakes = [name for name in rest if name in beside]
         if len(rest) == 1 or len(namesakes) == 1:
             options = replace(options, target=(namesakes or rest)[0])

@@ -61,7 +61,7 @@ def add_path_columns(table: Table, files: Sequence[Path], root: Path) -> None:
     paths = [file.relative_to(root) for file in files]
     keyed = [dict(step.split("=", 1) for step in path.parent.parts if "=" in step) for path in paths]
     found = {key: [unquote(keys.get(key, "")) or None for keys in keyed] for keys in keyed for key in keys}
-    if not any(headers.claim(name) == ("split", 0) for name in (*table.names, *found)):
+    if not any(headers.claim(name) == ("split", headers.Rank.OWN) for name in (*table.names, *found)):
         words = [list(filter(is_split_name, re.findall("[a-z]+", path.as_posix().lower()))) for path in paths]
         if len({own[-1] if own else None for own in words}) > 1:
             found["split"] = [own[-1] if own else None for own in words]

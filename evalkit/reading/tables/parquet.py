@@ -61,13 +61,13 @@ def _opened(path: str) -> Iterator[pq.ParquetFile]:
 
 
 @dataclass(frozen=True)
-class Part:
+class ParquetPart:
     path: str  # absolute, so that a worker in another folder finds it
     schema: pa.Schema
     groups: tuple[int, ...]  # the rows in each row group
 
     @classmethod
-    def at(cls, path: Path) -> Part:
+    def at(cls, path: Path) -> ParquetPart:
         with _opened(str(path.absolute())) as file:
             sizes = (file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
             return cls(str(path.absolute()), file.schema_arrow, tuple(sizes))
@@ -104,11 +104,11 @@ def _wanted(names: Sequence[str]) -> list[str]:
 
 @dataclass
 class StoredColumn:
-    parts: Sequence[Part]
+    parts: Sequence[ParquetPart]
     name: str
 
     @cached_property
-    def _first(self) -> Part:
+    def _first(self) -> ParquetPart:
         having = [part for part in self.parts if self.name in part.types]
         return next((part for part in having if len(part)), having[0])
 
@@ -147,7 +147,7 @@ class StoredColumn:
     def _values(self) -> pa.ChunkedArray:
         return joined(self.name, [self._read(part) for part in self.parts])
 
-    def _read(self, part: Part) -> pa.ChunkedArray:
+    def _read(self, part: ParquetPart) -> pa.ChunkedArray:
         if self.name not in part.types:
             return pa.chunked_array([pa.nulls(len(part))])
         with _opened(part.path) as file:
@@ -234,7 +234,7 @@ def _scratch(size: int) -> BufferedIOBase:
 
 class ParquetTable(Table):
     def __init__(self, paths: Sequence[Path]):
-        self.files = [Part.at(path) for path in paths]
+        self.files = [ParquetPart.at(path) for path in paths]
         names = dict.fromkeys(name for part in self.files for name in part.types)
         super().__init__({name: StoredColumn(self.files, name) for name in names}, sum(map(len, self.files)))
         self.parts = [len(part) for part in self.files]
@@ -276,7 +276,7 @@ class ParquetTable(Table):
         return pictures.from_parquet([Path(part.path) for part in self.files], name, base)
 
 
-def _class_names(parts: Sequence[Part]) -> dict[str, list[str]]:
+def _class_names(parts: Sequence[ParquetPart]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for part in parts:
         for column, names in arrow_types.class_names(part.schema).items():

@@ -65,7 +65,7 @@ def _names_rows(table: Table, name: str) -> bool:
     role, rank = headers.claim(name)
     if role != "id" or table.axes(name) > 1:
         return False
-    may_be_a_group = rank == 2  # such as patient_id
+    may_be_a_group = rank == headers.Rank.QUALIFIED  # such as patient_id
     return not may_be_a_group or len(pc.unique(table.column(name))) == len(table)
 
 

@@ -10,14 +10,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
+import pyarrow.compute as pc
 from PIL import Image
 lazy import pyarrow as pa
 
-from evalkit.pictures import SUFFIXES
+from evalkit.files import PICTURE_SUFFIXES
 from evalkit.progress import track
+from evalkit.runs import arrow
 from evalkit.runs.images import codec
 from evalkit.runs.images.pixels import Style
 from evalkit.runs.images.stores import ArrayStore, Chunk, ColumnStore, Item, ParquetStore, Store
+from evalkit.runs.paths import ABSOLUTE, last_steps, without_host
 
 THREADS = min(os.cpu_count() or 1, 8)
 _TICK = 64  # rows to a step of the progress bar
@@ -90,8 +93,9 @@ class Pictures:
     def names(self, rows: Any) -> list[str | None]:
         """The rows' file names, with their folders only where these lie inside the run."""
         stored, order = np.unique(self._stored(rows), return_inverse=True)
-        paths = self.store.paths(stored)
-        return [shown_name(paths[place]) for place in order.tolist()]
+        paths = pc.replace_substring(without_host(arrow.from_strings(self.store.paths(stored))), "\\", "/")
+        names = last_steps(paths, pattern=rf"{ABSOLUTE}|^/|/\.\./")
+        return [name or None for name in arrow.take(names, order).to_pylist()]
 
     def sample(self) -> np.ndarray:
         """A few rows from the start, which are cheap to read."""
@@ -149,18 +153,6 @@ def _by_shape(decoded: list[Any]) -> list[Decoded]:
     return [Decoded(*map(np.array, zip(*group, strict=True))) for group in groups.values()]
 
 
-def shown_name(path: str | None) -> str | None:
-    """A path that is safe to show. Folders outside the run may name a user, and a URL may hold a key."""
-    if not path:
-        return None
-    path = path.replace("\\", "/")
-    if "://" in path:
-        path = path.partition("?")[0].partition("#")[0]
-    steps = path.split("/")
-    outside = steps[0] == "" or steps[0].startswith("~") or ":" in steps[0] or ".." in steps
-    return steps[-1] if outside else path
-
-
 def from_array(array: np.ndarray, mean: Any = None, std: Any = None, layout: str | None = None) -> Pictures:
     """Pictures from (N, H, W), (N, C, H, W) or (N, H, W, C) numbers.
 
@@ -185,5 +177,5 @@ def from_parquet(files: Sequence[Path], column: str, base: Path) -> Pictures | N
 
 def _if_pictures(store: ColumnStore | ParquetStore) -> Pictures | None:
     pictures, rows = Pictures(store), store.first_filled(_SAMPLE)
-    named = any((name or "").lower().endswith(SUFFIXES) for name in pictures.names(rows))
+    named = any((name or "").lower().endswith(PICTURE_SUFFIXES) for name in pictures.names(rows))
     return pictures if named or list(pictures.decoded(rows)) else None

@@ -11,7 +11,7 @@ from read_helpers import read
 
 from evalkit import RunWriter
 from evalkit.runs.images import codec, pictures
-from evalkit.writing.album import path_prefix
+from evalkit.writing.pictures import path_prefix
 
 RED = (204, 51, 0)
 

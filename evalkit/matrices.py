@@ -1,13 +1,17 @@
-"""Confusion matrices laid out for drawing: each square's text and shade, in each of the three views."""
+"""Confusion matrices laid out for any medium: which classes are shown, and each square's text and shade."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evalkit.formatting import percent
+from evalkit.metrics import rates
+from evalkit.metrics.counts import Cells
+
 FULL_MATRIX = 30  # classes; beyond this, pairs and groups take the matrix's place
+_OUTCOMES = {True: "hit", False: "miss"}
 _ROOMY = 12  # classes; beyond this, squares are small and figures short
 
 
@@ -19,7 +23,7 @@ class Square:
     css: str  # "hit", "miss", "better", "worse", "rest" or "empty"
     texts: tuple[
         str, ...
-    ]  # as a count; then, unless it is a difference, as a share of truth and of prediction
+    ]  # a count; then, but for a difference, its share of the truth and of the prediction
     shades: tuple[float, ...]  # 0..1, one for each text
 
 
@@ -41,6 +45,30 @@ class Grid:
         return max(map(len, self.labels)) <= (2 if self.dense else 4)
 
 
+@dataclass(frozen=True)
+class CroppedMatrix:
+    """``counts[true, predicted]`` of some classes, with the sums of the whole matrix."""
+
+    names: list[str]
+    counts: np.ndarray
+    has_other: bool  # whether a last row and column stand for all the rest; their cell mixes right and wrong
+
+
+def most_confused(cells: Cells) -> list[int]:
+    """The positions of all classes or, if there are too many to show, of those in the most confused pairs."""
+    pairs = rates.confused(cells, FULL_MATRIX**2)
+    commonest = np.argsort(-cells.margins[1], kind="stable")[:FULL_MATRIX]
+    ranked = np.concatenate([np.stack([pairs.true, pairs.predicted], 1).ravel(), commonest])
+    return sorted(list(dict.fromkeys(ranked.tolist()))[:FULL_MATRIX])
+
+
+def crop(cells: Cells, classes: Sequence[str], shown: Sequence[int]) -> CroppedMatrix:
+    """The matrix of the classes at the positions `shown`, in that order."""
+    rest = cells.k - len(shown)
+    names = [classes[position] for position in shown] + ([f"other ({rest:,})"] if rest else [])
+    return CroppedMatrix(names, cells.cropped(shown), rest > 0)
+
+
 def confusion_grid(counts: ArrayLike, classes: Sequence[str], shown: Sequence[int] | None = None) -> Grid:
     """Lay out ``counts[true, predicted]``, shading the errors and leaving the diagonal plain.
 
@@ -56,26 +84,34 @@ def confusion_grid(counts: ArrayLike, classes: Sequence[str], shown: Sequence[in
 
     def square(i: int, j: int) -> Square:
         count = int(counts[i, j])
-        css = "empty" if not count else "rest" if max(i, j) == named else "miss" if i != j else "hit"
+        css = "rest" if max(i, j) == named else _OUTCOMES[i == j]
         texts = (_count(count, short), _share(by_truth[i, j], short), _share(by_prediction[i, j], short))
-        return Square(positions[i], positions[j], count, css, texts, tuple(view[i][j] for view in shades))
+        return Square(
+            positions[i],
+            positions[j],
+            count,
+            css if count else "empty",
+            texts,
+            tuple(view[i][j] for view in shades),
+        )
 
     size = range(len(labels))
     return Grid(labels, positions, tuple(tuple(square(i, j) for j in size) for i in size))
 
 
-def difference_grid(changes: ArrayLike, classes: Sequence[str], shown: Sequence[int] | None = None) -> Grid:
+def difference_grid(changes: ArrayLike, classes: Sequence[str]) -> Grid:
     """Lay out signed changes to a matrix. More on the diagonal, or less off it, is drawn as better."""
     changes = np.asarray(changes)
-    labels, positions = _headings(classes, shown)
+    labels, positions = _headings(classes, None)
     shades = np.round(np.abs(changes) / max(np.abs(changes).max(), 1), 2).tolist()
 
     def square(i: int, j: int) -> Square:
         change = int(changes[i, j])
         css = "better" if (change > 0) == (i == j) else "worse"
-        css = "empty" if not change else "rest" if i == j and positions[i] is None else css
         text = ("+" if change > 0 else "−") + _count(abs(change), len(labels) > _ROOMY)
-        return Square(positions[i], positions[j], change, css, (text,), (shades[i][j],))
+        return Square(
+            positions[i], positions[j], change, css if change else "empty", (text,), (shades[i][j],)
+        )
 
     size = range(len(labels))
     return Grid(labels, positions, tuple(tuple(square(i, j) for j in size) for i in size))
@@ -104,11 +140,6 @@ def _count(count: int, short: bool) -> str:
 
 
 def _share(share: float, short: bool) -> str:
-    """A percentage without its sign, which never rounds some to none, or most to all."""
-    digits = 0 if short and share >= 0.0995 else 1
-    least = math.pow(10, -digits)
-    if 0 < share * 100 < least:
-        return f"<{least:g}"
-    if share < 1 and share * 100 > 100 - least:
-        return f">{100 - least:g}"
-    return "100" if share == 1 else f"{share * 100:.{digits}f}"
+    """A percentage without its sign."""
+    digits = 0 if share == 1 or (short and share >= 0.0995) else 1
+    return percent(share, digits, most=digits).removesuffix("%")

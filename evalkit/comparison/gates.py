@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, Literal
 
-from evalkit.analysis.analyse import analyse
-from evalkit.analysis.comparison import compare_runs
-from evalkit.analysis.comparison.changes import ComparisonResults
 from evalkit.analysis.privacy import public
 from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
-from evalkit.errors import InputError, listing
-from evalkit.metrics.intervals import Estimate
+from evalkit.comparison.changes import ComparisonResults
+from evalkit.comparison.runs import compare_runs
+from evalkit.errors import InputError, unknown_name
+from evalkit.metrics.estimate import Estimate
+from evalkit.pipeline import analyse
 from evalkit.runs.ledger import Ledger
 from evalkit.runs.run import Run
+from evalkit.tasks import TASKS
 
 type Bound = Literal["min", "max"]
 
@@ -83,7 +84,7 @@ def check_run(
             "There is nothing to check. Give --min, --max or --against, as in --min accuracy=0.9."
         )
     settings = replace(settings, depth="metrics")
-    results = analyse(run, settings)
+    results, _ = analyse(run, settings)
     bounds: dict[Bound, Mapping[str, float]] = {"min": minimum, "max": maximum}
     limits = [_gate(results, name, bound, limit) for bound in bounds for name, limit in bounds[bound].items()]
     compared = compare_runs(against, [run], settings, common) if against else None
@@ -119,8 +120,9 @@ def _gate(results: Results, name: str, bound: Bound, given: Any) -> Gate:
     metrics = results.metrics if label is None else _class_metrics(results, name, label)
     if metric not in metrics:
         raise _unknown(results, name)
-    # Of a classifier's metrics, only these can pass 1. On any other, a percentage would never fail.
-    if bound == "max" and limit > 1 and results.classes and metric not in ("log_loss", "brier"):
+    if (
+        bound == "max" and limit > TASKS[results.task].all_metrics[metric].bounds[1] == 1
+    ):  # a percentage, most likely
         raise InputError(
             f"{name} is never over 1, so it cannot fail {limit:g}. For {limit:g}%, give {limit / 100:g}."
         )
@@ -131,10 +133,7 @@ def _class_metrics(results: Results, name: str, label: str) -> Mapping[str, Esti
     if not results.classes:
         raise _unknown(results, name)
     if label not in results.classes:
-        known = get_close_matches(label, results.classes) or results.classes
-        raise InputError(
-            f"{name}: {results.name} has no class {label!r}. It has {listing(map(repr, known), most=20)}."
-        )
+        raise unknown_name("class", label, get_close_matches(label, results.classes) or results.classes)
     return results.per_class[results.classes.index(label)].metrics
 
 

@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 
 from evalkit.analysis.privacy import public
 from evalkit.errors import Advice, InputError, listing
+from evalkit.metrics.rows import relabelled
 from evalkit.runs import arrow
 from evalkit.runs.ledger import SetAside
 from evalkit.runs.run import VALIDATION_SPLITS, Rows, Run
+from evalkit.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,10 @@ class Matched:
 
     run: Run
     order: np.ndarray | None  # for each row of the base, this run's row; None when they line up as they are
-    classes: np.ndarray  # for each class of this run, its position among the classes of all runs
     has_ids: bool
-    left_out: int
-
-    def lined_up(self, values: np.ndarray) -> np.ndarray:
-        """Per-row values of this run, in the order of the base."""
-        return values if self.order is None else values[self.order]
 
 
-def match(runs: Sequence[Run], common: bool = False) -> tuple[tuple[str, ...], list[Matched]]:
+def match(runs: Sequence[Run], task: Task, common: bool = False) -> tuple[tuple[str, ...], list[Matched]]:
     """The classes of all runs, and each run lined up with the first. Runs that share a name are renamed.
 
     Rows join by id where both runs have ids, else by position. With `common`, rows that some run lacks are
@@ -39,7 +35,6 @@ def match(runs: Sequence[Run], common: bool = False) -> tuple[tuple[str, ...], l
     runs = _named_apart([replace(run, name=public(run.name)) for run in runs])
     base = runs[0]
     classes = tuple(dict.fromkeys(name for run in runs for name in run.classes))
-    position = {name: i for i, name in enumerate(classes)}
     places = [None, *(_places(base, run, common) for run in runs[1:])]
     shared = np.ones(len(base.rows), bool)
     for place in places:
@@ -49,12 +44,14 @@ def match(runs: Sequence[Run], common: bool = False) -> tuple[tuple[str, ...], l
     matched = []
     for run, place in zip(runs, places, strict=True):
         rows, order = _cut(run.rows, place, shared)
-        moves = np.array([position[name] for name in run.classes], np.int32)
-        cut = replace(run, rows=rows, others=(), references=())
-        if unshared := len(run.rows) - len(rows):
-            cut = replace(cut, set_aside=(*run.set_aside, SetAside(unshared, "that another run lacks")))
-        matched.append(Matched(cut, order, moves, run.rows.ids is not None, len(run.rows) - len(rows)))
-    return classes, [matched[0], *(_same_truth(matched[0], other) for other in matched[1:])]
+        lacking = (
+            (SetAside(len(run.rows) - len(rows), "that another run lacks"),)
+            if len(rows) < len(run.rows)
+            else ()
+        )
+        cut = replace(run, rows=rows, others=(), references=(), set_aside=run.set_aside + lacking)
+        matched.append(Matched(cut, order, run.rows.ids is not None))
+    return classes, [matched[0], *(_same_truth(matched[0], other, classes, task) for other in matched[1:])]
 
 
 def _named_apart(runs: Sequence[Run]) -> list[Run]:
@@ -136,19 +133,17 @@ def _cut(rows: Rows, places: np.ndarray | None, shared: np.ndarray) -> tuple[Row
     return rows.subset(np.flatnonzero(kept)), (np.cumsum(kept) - 1)[wanted]
 
 
-def _same_truth(base: Matched, new: Matched) -> Matched:
+def _same_truth(base: Matched, new: Matched, classes: tuple[str, ...], task: Task) -> Matched:
     """The new run, once its targets are known to be those of the base."""
-    ours, theirs = base.run.rows.target, new.lined_up(new.run.rows.target)
-    if base.run.task == "classification":
-        agree = ours == new.classes[theirs]
-    else:  # the same value may have passed through float32, or through text
-        agree = np.isclose(ours, theirs, rtol=2e-7, atol=1e-5 * ours.std())
+    order = slice(None) if new.order is None else new.order
+    ours, theirs = base.run.rows.target, new.run.rows.target[order]
+    agree = task.same_truth(ours, relabelled(theirs, new.run.classes, classes))
     if not agree.all():
         raise _different_truths(base.run, new, theirs, np.flatnonzero(~agree))
-    if base.run.task == "classification":
+    if classes:
         return new
     target = np.empty_like(ours)  # rounding in the truth must not count as a change in the model
-    target[slice(None) if new.order is None else new.order] = ours
+    target[order] = ours
     return replace(new, run=replace(new.run, rows=replace(new.run.rows, target=target)))
 
 

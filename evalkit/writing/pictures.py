@@ -21,7 +21,7 @@ from evalkit.runs.images.pixels import Range, Style, extent, shown_range
 _VALUES = 1 << 20  # converted at a time: few enough to stay in cache, and enough to outweigh the calls
 
 
-class Album:
+class PictureEncoder:
     """Encodes one run's pictures. The range of unscaled numbers can only widen as batches come."""
 
     def __init__(self, run: Path, style: Style) -> None:

@@ -10,16 +10,19 @@ from html import escape
 
 import numpy as np
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, warn_user
+from evalkit.formatting import amount, fixed
+from evalkit.matrices import crop, most_confused
 from evalkit.metrics import rates
 from evalkit.metrics.arrays import to_numpy
 from evalkit.metrics.classes import Classes, Label, distinct_names
 from evalkit.metrics.counts import Cells
-from evalkit.metrics.intervals import Estimate
+from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.labels import as_labels
-from evalkit.metrics.table import table
+from evalkit.metrics.padding import may_be_a_class, padding_labels
+from evalkit.metrics.sampling import INDEPENDENT
+from evalkit.text import table
 
-SHOWN = 30  # classes in a printed table, a notebook's matrix or a plot
 _HEADLINE = ("accuracy", "balanced_accuracy", "macro_precision", "macro_recall", "macro_f1", "mcc", "kappa")
 
 
@@ -33,7 +36,8 @@ class LabelledCounts:
 
     @classmethod
     def of(cls, classes: Classes, cells: Cells, ignore_index: Label | None) -> LabelledCounts:
-        """Counts by position among `classes`, with learnt labels put in order."""
+        """Counts by position among `classes`. Learnt labels are put in order, and any padding is left out."""
+        cells = cells if classes.fixed else _without_padding(classes, cells)
         order = classes.in_order(cells)
         if order is None:
             return cls(classes.labels, cells, classes.find(ignore_index))
@@ -62,50 +66,28 @@ class LabelledCounts:
 
     @cached_property
     def overall(self) -> dict[str, Estimate]:
-        return rates.overall(self.cells, self.ignored)
+        return INDEPENDENT.overall_rates(self.cells, self.ignored)
 
     @cached_property
     def per_class(self) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        return rates.per_class(self.cells, self.ignored)
+        return INDEPENDENT.class_rates(self.cells, self.ignored)
 
-    def worst(self, most: int = SHOWN) -> np.ndarray:
-        """The positions of all classes or, if there are too many, of those in the most confused pairs."""
-        if self.cells.k <= most:
-            return np.arange(self.cells.k)
-        pairs = rates.confused(self.cells, most * most)
-        commonest = np.argsort(-self.cells.margins[1], kind="stable")[:most]
-        ranked = np.concatenate([np.stack([pairs.true, pairs.predicted], 1).ravel(), commonest])
-        return np.sort(list(dict.fromkeys(ranked.tolist()))[:most])
-
-    def places(self, labels: Sequence[Label]) -> np.ndarray:
+    def positions(self, labels: Sequence[Label]) -> list[int]:
         """The positions of some labels, each once, in the order given."""
         if not len(labels):
             raise InputError("Expected at least one class to show, got none.")
         wanted = as_labels(to_numpy(labels), "classes")
         (places,) = Classes(self.labels).positions(classes=wanted)
-        return np.array(list(dict.fromkeys(places.tolist())), np.intp)
-
-    def cropped(self, shown: np.ndarray) -> tuple[list[str], np.ndarray]:
-        """Names and a dense matrix for the positions `shown`. All the rest make one last row and column.
-
-        So no error is hidden, and sums are those of the whole matrix. The last cell mixes right and wrong.
-        """
-        names = [self.names[position] for position in shown]
-        rest = self.cells.k - len(names)
-        if rest:
-            names.append(f"other ({rest:,})")
-        places = np.full(self.cells.k, len(shown))
-        places[shown] = np.arange(len(shown))
-        return names, self.cells.moved(places, len(names)).matrix()
+        return list(dict.fromkeys(places.tolist()))
 
     def text(self) -> str:
         """The per-class table and the headline figures, in aligned columns."""
         if not self.cells.n:
             return "No rows logged."
-        shown, columns = self.worst(), ("precision", "recall", "f1")
+        shown, columns = most_confused(self.cells), ("precision", "recall", "f1")
         rows = [["class", *columns, "support"]]
         for i in shown:
-            figures = [_figure(self.per_class[column][0][i]) for column in columns]
+            figures = [fixed(self.per_class[column][0][i]) for column in columns]
             rows.append([self.names[i], *figures, amount(self.cells.margins[1][i])])
         lines = [table(rows)]
         if len(shown) < self.cells.k:
@@ -119,25 +101,21 @@ class LabelledCounts:
         rows = [[f"{size} = {amount(self.cells.n)}", "value", "95% interval"]]
         for name in _HEADLINE:
             value, low, high = vars(self.overall[name]).values()
-            rows.append([name, _figure(value), "n/a" if math.isnan(low) else f"{low:.4f} to {high:.4f}"])
+            rows.append([name, fixed(value), "n/a" if math.isnan(low) else f"{fixed(low)} to {fixed(high)}"])
         return rows
 
     def html(self) -> str:
         """The matrix, shaded by each row's shares, and the headline figures."""
         if not self.cells.n:
             return f"<p>{self.text()}</p>"
-        shown = self.worst()
-        names, matrix = self.cropped(shown)
-        shares = rates.ratio(matrix, matrix.sum(1, keepdims=True), 0.0)
-        grid = [
-            [_shaded(*cell) for cell in zip(*row, strict=True)] for row in zip(matrix, shares, strict=True)
-        ]
-        if len(names) > len(shown):
+        matrix = crop(self.cells, self.names, most_confused(self.cells))
+        shares = rates.ratio(matrix.counts, matrix.counts.sum(1, keepdims=True), 0.0)
+        grid = [list(map(_shaded, *row, strict=True)) for row in zip(matrix.counts, shares, strict=True)]
+        if matrix.has_other:
             grid[-1][-1] = "<td></td>"
-        head = "".join(_heading(name, "col") for name in names)
-        body = "".join(
-            f"<tr>{_heading(n, 'row')}{''.join(row)}</tr>" for n, row in zip(names, grid, strict=True)
-        )
+        head = "".join(_heading(name, "col") for name in matrix.names)
+        rows = zip(matrix.names, grid, strict=True)
+        body = "".join(f"<tr>{_heading(name, 'row')}{''.join(row)}</tr>" for name, row in rows)
         headline = table(self._headline())
         # The classes keep MathJax from reading a name such as $5_to_$10 as a formula.
         return (
@@ -146,13 +124,18 @@ class LabelledCounts:
         )
 
 
-def amount(count: float) -> str:
-    """A count, or a sum of weights, as text."""
-    return f"{count:,.0f}" if count >= 1000 or count == int(count) else f"{count:.3g}"
-
-
-def _figure(value: float) -> str:
-    return "n/a" if math.isnan(value) else f"{value:.4f}"
+def _without_padding(classes: Classes, cells: Cells) -> Cells:
+    if classes.counted or classes.named:
+        return cells
+    true, predicted = (
+        {classes.labels[k] for k in np.unique(side).tolist()} for side in (cells.true, cells.predicted)
+    )
+    padding = padding_labels(true, predicted)
+    if may_be_a_class(padding, (true | predicted) - {-1}):
+        warn_user(
+            "-1 is never predicted, so it is taken for padding. Pass classes=[-1, 0, 1] if it is a class."
+        )
+    return cells.without_true([classes.labels.index(label) for label in padding])
 
 
 def _heading(name: str, scope: str) -> str:

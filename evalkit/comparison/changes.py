@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from evalkit.analysis.results import Training
-from evalkit.metrics.intervals import Estimate
+from evalkit.analysis.training import Training
+from evalkit.metrics.estimate import Estimate
 from evalkit.runs.ledger import Ledger
 
 type Outcome = Literal[
@@ -33,7 +33,7 @@ class ClassChange:
     recall: MetricChange
     precision: MetricChange  # without an interval
     p_adjusted: float  # of the change in recall, corrected for every class of every new run
-    outcome: Outcome
+    outcome: Outcome = "unclear"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class ChangedRow:
 
 
 @dataclass(frozen=True)
-class Side:
+class ComparedRun:
     """One run, on the rows compared."""
 
     name: str
@@ -73,17 +73,17 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RunComparison:
     """One new run against the base."""
 
-    run: Side
-    verdict: str  # one sentence
-    outcome: Outcome  # of the test, after correction
+    run: ComparedRun
     fixed: int  # rows that only the new run gets right; for regression, rows whose error shrank
     broken: int
-    p_value: float
-    p_adjusted: float  # corrected for the number of new runs
     metrics: Mapping[str, MetricChange]  # those that both runs have
+    verdict: str = ""  # one sentence
+    outcome: Outcome = "unclear"  # of the test, after correction
+    p_value: float = math.nan
+    p_adjusted: float = math.nan  # corrected for the number of new runs
     marks: Mapping[str, Outcome] = frozendict()  # by metric, corrected for all of them
     classes: tuple[ClassChange, ...] = ()  # those with rows, in class order
     cells: tuple[CellChange, ...] = ()  # kinds of mistake whose count differs, largest change first
@@ -98,15 +98,15 @@ class ComparisonResults:
     n: int
     classes: tuple[str, ...]  # the base's, then any that only a new run has
     tested: str  # the metric that verdicts are about: accuracy or mse
-    base: Side
-    comparisons: tuple[Comparison, ...]
+    base: ComparedRun
+    comparisons: tuple[RunComparison, ...]
     settings: Mapping[str, tuple[str | None, ...]]  # those that differ: a value a run, the base's first
     by_id: bool  # False when some run's rows were matched by position
     on_training_rows: bool
     notes: tuple[str, ...]
 
     @property
-    def runs(self) -> tuple[Side, ...]:
+    def runs(self) -> tuple[ComparedRun, ...]:
         return self.base, *(comparison.run for comparison in self.comparisons)
 
     @property

@@ -1,0 +1,106 @@
+"""The slice search as an analysis: what it searches, and how its findings are worded."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evalkit.analysis.base import Analysis, Columns, Finding, RowSet, Section, Skipped, as_records
+from evalkit.analysis.context import Context
+from evalkit.analysis.privacy import published_columns
+from evalkit.analysis.results import Results
+from evalkit.analysis.slices.finder import Slice, Slices, search_slices
+from evalkit.errors import counted
+from evalkit.formatting import percent
+
+MOST_FINDINGS = 2
+
+
+def _run(context: Context) -> Slices | Skipped:
+    source = context.run.rows
+    survey = context.surveys.get(source.split)
+    if not (source.metadata or survey or source.embeddings is not None):
+        return Skipped("Weak slices", "Needs metadata columns, pictures or embeddings.")
+    published = published_columns(context.run.card, context.results.breakdowns)
+    traits = survey.traits if survey else None
+    return search_slices(
+        context.rows, context.task.strata, source.metadata, traits, source.embeddings, published
+    )
+
+
+def _findings(slices: Slices, context: Context) -> Iterator[Finding]:
+    # Clusters are hard to act on, and a model's own often just mark where classes meet: one says enough.
+    plain = [part for part in slices.found if not part.is_cluster][:MOST_FINDINGS]
+    cluster = [part for part in slices.found if part.is_cluster][:1]
+    for part in (*plain, *cluster):
+        yield Finding(
+            "weak-cluster" if part.is_cluster else "weak-slice",
+            _text(part, context),
+            "slices",
+            shareable=part.shareable,
+            priority=110 if part.is_cluster else 50,
+            rows=part.rows,
+            examples=part.examples,
+        )
+
+
+def _text(part: Slice, context: Context) -> str:
+    error, wording = context.task.error, context.task.wording
+    which = (
+        f"that look alike to the model ({part.description})"
+        if part.is_cluster
+        else f"where {part.description}"
+    )
+    text = (
+        f"The {counted(part.n, 'row')} {which} have {wording.error} of {error.format(part.error.value, 3)} "
+        f"against {error.format(part.rest, 3)} elsewhere"
+    )
+    if error.is_share:
+        text += f", and hold {percent(part.share)} of all errors"
+    elif part.rest:
+        text += f", {part.error.value / part.rest:.1f} times as large"
+    # The test is against what was expected, so the other rows alone can overstate or hide the gap.
+    if not 0.8 * part.rest <= part.expected <= 1.25 * part.rest:
+        text += (
+            f". Their mix of {wording.strata} would give {wording.error} of {error.format(part.expected, 3)}"
+        )
+    return text + "."
+
+
+def _row_sets(slices: Slices, context: Context) -> Iterator[RowSet]:
+    for i, part in enumerate(slices.found):
+        yield RowSet(f"slice-{i}", part.description, part.examples, int(context.rows.wrong[part.rows].sum()))
+
+
+def _table(slices: Slices | None, results: Results) -> Columns:
+    found = slices.found if slices else ()
+    return {
+        "description": [part.description for part in found],
+        "n": [part.n for part in found],
+        results.error_metric: [part.error.value for part in found],
+        "low": [part.error.low for part in found],
+        "high": [part.error.high for part in found],
+        "elsewhere": [part.rest for part in found],
+        "expected": [part.expected for part in found],
+        "share_of_errors": [part.share for part in found],
+        "p_adjusted": [part.p_adjusted for part in found],
+    }
+
+
+def _to_json(slices: Slices | None, results: Results) -> dict[str, Any]:
+    data: dict[str, Any] = {"slices": as_records(_table(slices, results))}
+    if slices:
+        data["slice_search"] = {
+            key: getattr(slices, key) for key in ("tried", "columns", "derived", "left_out")
+        }
+        data["samples"] = {"slices": slices.sample} if slices.sample else {}
+    return data
+
+
+SLICES = Analysis(
+    "slices",
+    _run,
+    section=Section("slices", "Slices"),
+    findings=_findings,
+    row_sets=_row_sets,
+    to_json=_to_json,
+    tables={"slices": _table},
+)

@@ -1,0 +1,1 @@
+"""Compare runs on the same rows, and gate a release."""

@@ -1,0 +1,6 @@
+"""One module a task."""
+
+from evalkit.tasks.classification import CLASSIFICATION
+from evalkit.tasks.regression import REGRESSION
+
+TASKS = {task.name: task for task in (CLASSIFICATION, REGRESSION)}

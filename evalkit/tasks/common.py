@@ -1,0 +1,8 @@
+"""The analyses that every task has, in the order of the page."""
+
+from evalkit.analysis.balance import BALANCE
+from evalkit.analysis.leaks import LEAKS
+from evalkit.analysis.slices import BREAKDOWNS, SLICES
+from evalkit.analysis.training import TRAINING
+
+COMMON_ANALYSES = (BREAKDOWNS, SLICES, LEAKS, BALANCE, TRAINING)
