@@ -50,6 +50,7 @@ class RowSet:
     title: str
     examples: Sequence[int]  # those that the page holds
     total: int
+    rows: np.ndarray = not_in_json()  # all that it stands for, right and wrong, ascending
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,9 @@ def _row_sets(found: Coverage, context: Context) -> Iterator[RowSet]:
         shown = context.shown[confidence[context.shown] >= point.confidence]
         total = int(np.count_nonzero(confidence[context.rows.wrong] >= point.confidence))
         title = f"Mistakes with confidence of at least {cut(point.confidence)}"
-        yield RowSet(f"goal-{i}", title, shown.tolist(), total)
+        yield RowSet(
+            f"goal-{i}", title, shown.tolist(), total, np.flatnonzero(confidence >= point.confidence)
+        )
 
 
 COVERAGE = Analysis(

@@ -126,7 +126,8 @@ def _findings(fit: Regression, context: Context) -> Iterator[Finding]:
 def _row_sets(fit: Regression, context: Context) -> Iterator[RowSet]:
     for i, band in enumerate(fit.bands):
         shown = context.shown[band.holds(context.rows.target[context.shown])]
-        yield RowSet(f"band-{i}", f"True value {stretch(band.low, band.high)}", shown.tolist(), band.n)
+        rows = np.flatnonzero(band.holds(context.rows.target))
+        yield RowSet(f"band-{i}", f"True value {stretch(band.low, band.high)}", shown.tolist(), band.n, rows)
 
 
 FIT = Analysis(

@@ -29,7 +29,8 @@ class Level:
     n: int
     error: Estimate
     examples: tuple[int, ...] = not_in_json()
-    wrong: int = not_in_json(0)
+    wrong: int = not_in_json()
+    rows: np.ndarray = not_in_json()
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def _break_down(table: RowTable, name: str, column: Any) -> Breakdown:
 def _level(value: str, table: RowTable, members: np.ndarray) -> Level:
     rows = np.flatnonzero(members)
     error = table.sampling.take(rows).mean(table.loss[rows], floor=0)
-    return Level(value, len(rows), error, worst_examples(table, rows), int(table.wrong[rows].sum()))
+    return Level(value, len(rows), error, worst_examples(table, rows), int(table.wrong[rows].sum()), rows)
 
 
 def _value(feature: binning.Feature, position: int) -> str:
@@ -95,7 +96,9 @@ def _run(context: Context) -> tuple[Breakdown, ...]:
 def _row_sets(breakdowns: tuple[Breakdown, ...], _: Context) -> Iterator[RowSet]:
     for i, one in enumerate(breakdowns):
         for j, level in enumerate(one.levels):
-            yield RowSet(f"level-{i}-{j}", f"{one.column}: {level.value}", level.examples, level.wrong)
+            yield RowSet(
+                f"level-{i}-{j}", f"{one.column}: {level.value}", level.examples, level.wrong, level.rows
+            )
 
 
 def _table(breakdowns: tuple[Breakdown, ...], _: Results) -> Columns:

@@ -67,7 +67,8 @@ def _text(part: Slice, context: Context) -> str:
 
 def _row_sets(slices: Slices, context: Context) -> Iterator[RowSet]:
     for i, part in enumerate(slices.found):
-        yield RowSet(f"slice-{i}", part.description, part.examples, int(context.rows.wrong[part.rows].sum()))
+        wrong = int(context.rows.wrong[part.rows].sum())
+        yield RowSet(f"slice-{i}", part.description, part.examples, wrong, part.rows)
 
 
 def _table(slices: Slices | None, results: Results) -> Columns:

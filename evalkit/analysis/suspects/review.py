@@ -70,7 +70,9 @@ SUSPECTS = Analysis(
     _run,
     section=Section("suspects", "Labels"),
     findings=_findings,
-    row_sets=lambda found, _: [RowSet("suspects", "Labels worth reviewing", found.examples, len(found.rows))],
+    row_sets=lambda found, _: [
+        RowSet("suspects", "Labels worth reviewing", found.examples, len(found.rows), np.sort(found.rows))
+    ],
     columns=_columns,
     to_json=_to_json,
     tables={"suspects": _table},
