@@ -18,7 +18,7 @@ ON_DISK = (
 _HOME = r"(?i)^.*/(?:home|users)/[^/]+(?:/|$)|^~\w*/"
 # A whole text that is a path may hold spaces; one inside a longer text ends at the first.
 # A relative one names nobody, unless it climbs to a home folder.
-_TELLING = rf"(?!(?:\.\.[/\\])++(?!home|Users)){_ROOT}"
+_TELLING = rf"(?<!\.\.\\)(?!(?:\.\.[/\\])++(?!home|Users)){_ROOT}"
 _IN_TEXT = re.compile(rf"^{_TELLING}(?:(?! -).)*|(?<![\w/.])(?!/[^\s/]*\s){_TELLING}[^\s,;'\"]*")
 
 

@@ -12,6 +12,7 @@ from evalkit.reading.read import read_run
 from evalkit.runs.images.pictures import from_array
 from evalkit.runs.images.survey import survey
 from evalkit.runs.run import Reference, Rows, Run
+from evalkit.tasks.regression import REGRESSION
 
 
 def scenes(n, side=32):
@@ -77,7 +78,7 @@ def test_conflicts_count_rows_and_show_each_pair_once():
 
 def test_regression_values_conflict_only_when_they_are_far_apart():
     test = rows(None, scenes(2)[[0, 0, 1, 1]], [0.5, 0.501, 0.0, 1.0])
-    found = leaks_of(Run("run", "regression", (), test))
+    found = leaks_of(Run("run", "regression", (), test), tolerance=REGRESSION.conflict_gap(test.target))
     assert (found.checked, found.conflicts) == ((None,), 2)
     assert found.conflict_examples[0].second.label == "1"
 

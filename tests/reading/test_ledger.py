@@ -365,3 +365,9 @@ def test_each_ranks_last_pass_counts(tmp_path, monkeypatch):
     for writer in writers:
         writer.close()
     assert answers(tmp_path, "2 passes")["--repeats last"] == figure(passes[-1])
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(1000, 3), (997, 10), (64, 2), (500, 7)])
+def test_labels_that_take_turns_are_no_passes(rows, classes):
+    target = np.arange(rows) % classes
+    assert evaluate(target=target, predicted=np.roll(target, 1), depth="metrics").results.n == rows

@@ -138,7 +138,7 @@ def test_a_split_whose_passes_the_ranks_disagree_on_is_never_used(tmp_path, as_r
     write_with_epochs_on_rank_0(as_rank, tmp_path / "spare", each_epoch="val", at_end="test")
     run = read_run(tmp_path / "spare")
     assert (len(run.rows), run.others) == (2, ())
-    assert "Call log_epoch on every rank" in run.notes[0]
+    assert "Call log_epoch or end_pass on every rank" in run.notes[0]
     write_with_epochs_on_rank_0(as_rank, tmp_path / "needed", each_epoch="test", at_end="val")
-    with pytest.raises(InputError, match="Call log_epoch on every rank"):
+    with pytest.raises(InputError, match="Call log_epoch or end_pass on every rank"):
         read_run(tmp_path / "needed")

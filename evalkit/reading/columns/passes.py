@@ -28,8 +28,13 @@ def passes_in_order(labels: np.ndarray) -> np.ndarray | None:
     if len(passes) < 2 or not all(np.array_equal(one, longest[: len(one)]) for one in passes):
         return None
     # The opening may itself span several short passes, as when the labels take turns.
-    period = _period(longest)
-    return starts if period == len(longest) else np.arange(0, len(labels), period)
+    period = _cycle(labels, len(passes[0]))
+    return starts if period is None else np.arange(0, len(labels), period)
+
+
+def _cycle(labels: np.ndarray, length: int) -> int | None:
+    """The shortest stretch that fits into `length` several times and that all of `labels` repeats, if any."""
+    return next((n for n in _divisors(length)[:-1] if np.array_equal(labels[n:], labels[:-n])), None)
 
 
 def _period(labels: np.ndarray) -> int:
