@@ -43,6 +43,9 @@ class ReadOptions:
     repeats: str | None = None  # what to do when all the rows seem to come again
     common_rows: bool = False  # accept predictions for only some of the labels
     free_text: bool | None = None  # predictions are a language model's answers, and a blank one is wrong
+    weight: str | None = None  # this and the next two name columns that must stay metadata
+    group: str | bool | None = None
+    fold: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

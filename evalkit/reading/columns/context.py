@@ -71,6 +71,7 @@ def read_extra_columns(
             table.column(texts[0]), paths.ABSOLUTE if are_paths else paths.ON_DISK + r"\S*$"
         )
         give("text", texts[0])
+    used -= roles.sampling
     _add_metadata(context, table, [name for name in table.names if name not in used])
     return context
 

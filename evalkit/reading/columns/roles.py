@@ -12,7 +12,7 @@ from evalkit.reading.columns.families import Family, find_family, named_family
 from evalkit.reading.columns.splits import split_column, split_from_flags
 from evalkit.reading.headers import Rank
 from evalkit.reading.options import ReadOptions
-from evalkit.reading.tables.table import Table
+from evalkit.reading.tables.table import Table, loose
 
 OWN_OUTPUTS = ("predicted", "scores", "probs", "logits")
 
@@ -31,6 +31,7 @@ class Roles:
     id: str | None = None  # when it is not a guess
     legend: dict[str, str] = field(default_factory=dict)  # class number to name, from a pair of columns
     used: set[str] = field(default_factory=set)  # every column that has a role, or repeats one that has
+    sampling: set[str] = field(default_factory=set)  # those of `used` that stay in the metadata
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -49,13 +50,17 @@ def assign(table: Table, options: ReadOptions, is_run: bool, joined: Roles | Non
 
     Where a run (`is_run`) uses the format's own names, any other column is metadata whatever its name.
     """
-    if weights := candidates(table, "weight"):
-        raise InputError(
-            t"it has a column {weights[0]}, but runs are unweighted; only MetricLogger takes weights. "
-            t"To count every row once, use {Advice(drop=weights)}."
-        )
     is_strict = is_run and "target" in table.columns and any(name in table.columns for name in OWN_OUTPUTS)
-    return RoleResolver(table, options, joined or Roles(), is_strict).resolve()
+    roles = joined or Roles()
+    roles.sampling = sampling_columns(table, options)
+    roles.used.update(roles.sampling)
+    return RoleResolver(table, options, roles, is_strict).resolve()
+
+
+def sampling_columns(table: Table, options: ReadOptions) -> set[str]:
+    """The columns of weights, groups and folds. They are metadata, whatever their names suggest."""
+    named = {loose(name) for name in (options.weight, options.group, options.fold) if isinstance(name, str)}
+    return {name for name in table.names if loose(name) in named} | set(candidates(table, "weight"))
 
 
 def truth_column(table: Table, options: ReadOptions) -> Roles:

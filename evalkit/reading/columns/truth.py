@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from evalkit.errors import Advice, InputError, counted
 from evalkit.reading import headers
 from evalkit.reading.columns import ids, labels
-from evalkit.reading.columns.roles import Roles, candidates, truth_column
+from evalkit.reading.columns.roles import Roles, candidates, sampling_columns, truth_column
 from evalkit.reading.columns.splits import split_codes, split_column, split_from_flags
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import formats
@@ -77,7 +77,8 @@ def join_truth(table: Table, source: str, options: ReadOptions) -> JoinedTruth:
             raise InputError("it has no rows. Save the labels again.")
         keys = _keys(table, truth, options)
         split = split_column(truth) or split_from_flags(truth, (), options.split)
-        label, legend, used = _label(truth, options, {keys and keys[1], split}, table.names)
+        sampling = sampling_columns(truth, options)
+        label, legend, used = _label(truth, options, {keys and keys[1], split, *sampling}, table.names)
     if keys is None:
         rows = _by_position(table, truth, source, path.name)
     else:
@@ -90,7 +91,7 @@ def join_truth(table: Table, source: str, options: ReadOptions) -> JoinedTruth:
     table.marks = min(filter(None, (table.marks, truth.marks)), key=len, default=None)
     for other in truth.names:
         is_context = headers.claim(other).role in ("", "text") and not truth.holds_numbers(other)
-        if truth.axes(other) == 1 and (other == split or (is_context and other not in used)):
+        if truth.axes(other) == 1 and (other in (split, *sampling) or (is_context and other not in used)):
             table.columns.setdefault(other, arrow.chunked(arrow.take(truth.column(other), rows)))
     roles = Roles(target=name, id=keys and keys[0], legend=legend)
     return JoinedTruth(roles, truth, path.name, rows, label, keys and keys[1], split)

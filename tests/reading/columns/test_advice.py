@@ -134,7 +134,6 @@ QUESTIONS = [
         "not among the 2 classes",
         {"--target key --predicted pred": "0.75 with scores"},
     ),
-    ("label,pred,sample_weight / a,a,1 / b,a,3", {}, "unweighted", {"--drop sample_weight": "0.5"}),
     ("label,pred / a,a / b, / b,b / a,a", {}, "blank", {"--free-text": "0.75"}),
     (
         "best,species,p_a,p_b / a,a,.9,.1 / b,b,.2,.8 / a,b,.6,.4 / a,a,.7,.3",

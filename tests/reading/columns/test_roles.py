@@ -147,7 +147,6 @@ ASKED = [
     ("label,pred,confidence / a,a,.9 / b,b,", "confidence is blank.*--drop"),
     ("y_true,y_pred / 1.5,1.2 / 2.5,inf", "data row 2"),
     ("y_true,y_pred / 1.5,1.2 / 2.5,about 3 / 3,4", "data row 2: expected a number"),
-    ("label,pred,sample_weight / a,a,1", "unweighted.*--drop sample_weight"),
     ("y_true,y_pred / 1.5,1e300", "too large"),
     ("label,pred / 1,1 / inf,0", "no class number"),
     ("split,label,pred / 0,a,b / 1,b,b", "--split"),
@@ -256,3 +255,17 @@ def test_options_that_cannot_apply_are_refused(options):
 def test_rows_without_a_split_are_counted(tmp_path):
     run = read(write(tmp_path / "p.csv", "split,label,pred / test,a,a / ,b,a"))
     assert (pairs(run), run.notes) == ("a>a", ("Left out 1 row without a split: data row 2.",))
+
+
+def test_weights_groups_and_folds_stay_metadata(tmp_path):
+    file = write(tmp_path / "p.csv", "label,pred,sample_weight,id,score,split / a,a,2,7,.5,x / b,a,1,7,.2,y")
+    run = read(file, group="id", weight="score", fold="split")
+    assert list(run.rows.metadata) == ["sample_weight", "id", "score", "split"]
+    assert (len(run.rows), run.rows.scores, run.rows.ids) == (2, None, None)
+
+
+def test_weights_and_groups_come_with_the_truth(tmp_path):
+    truth = write(tmp_path / "t.csv", "id,kind,sample_weight,ward / 2,b,3,10 / 1,a,5,11")
+    run = read(write(tmp_path / "p.csv", "id,pred / 1,a / 2,a"), truth=truth, group="ward")
+    metadata = {name: column.to_pylist() for name, column in run.rows.metadata.items()}
+    assert metadata == {"sample_weight": [5, 3], "ward": [11, 10]}
