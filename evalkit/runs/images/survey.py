@@ -19,6 +19,10 @@ COLOUR = slice(GREY.stop, GREY.stop + 8)
 CHECKSUM = slice(COLOUR.stop, COLOUR.stop + 4)
 WIDTH = CHECKSUM.stop
 
+# A sketch has four planes on the same grid: the grey level; half of red less green, and of blue less green,
+# both about 128; and detail, which is the mean step between neighbouring pixels, doubled.
+PLANES = 4
+
 TRAITS = ("brightness", "contrast", "sharpness", "size")
 _BUDGET, _SECONDS_A_FILE, _SECONDS_A_PIXEL = 1.5, 200e-6, 8e-9
 _VALUES = 1 << 17  # pixels worked on at a time, which stay in the processor's cache
@@ -31,17 +35,22 @@ class Survey:
     # mean square step between neighbours (sharpness), of white = 1; and the longer side in pixels (size).
     traits: dict[str, np.ndarray]
     readable: np.ndarray
+    sketches: np.ndarray | None = None  # (N, PLANES, SIDE * SIDE) uint8, for the search for shortcuts
 
 
-def survey(pictures: Pictures) -> Survey:
-    """Look at every picture once, as a thumbnail. Memory grows by under 200 bytes a row."""
+def survey(pictures: Pictures, sketched: bool = True) -> Survey:
+    """Look at every picture once, as a thumbnail. Memory grows by 170 bytes a row, or 750 if `sketched`."""
+    sketches = np.zeros((len(pictures), PLANES, SIDE * SIDE), np.uint8) if sketched else None
     hashes = np.zeros((len(pictures), WIDTH), np.uint8)
     traits = np.full((len(TRAITS), len(pictures)), np.nan, np.float32)
     for places, pixels, sizes in _pieces(pictures):
         grey = _grey(pixels)
         hashes[places] = _fingerprints(pixels, grey)
         traits[:, places] = *_tones(grey), sizes.max(1)
-    return Survey(hashes, dict(zip(TRAITS, traits, strict=True)), ~np.isnan(traits[0]))
+        if sketches is not None:
+            sketches[places, 0] = hashes[places, GREY]
+            sketches[places, 1:] = _colour_and_detail(pixels, grey)
+    return Survey(hashes, dict(zip(TRAITS, traits, strict=True)), ~np.isnan(traits[0]), sketches)
 
 
 def releveled(prints: np.ndarray, stored: Range, shown: Range) -> np.ndarray:
@@ -113,6 +122,22 @@ def _colours(pixels: np.ndarray) -> np.ndarray:
     halves = _areas(height, 2) @ pixels.reshape(n, height, -1).astype(np.float32)
     quarters = _areas(width, 2) @ halves.reshape(n, 2, width, 3)
     return np.minimum((quarters[..., ::2] - quarters[..., 1:2]).reshape(n, 8) / 2 + 128.5, 255)
+
+
+def _colour_and_detail(pixels: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """A sketch's last three planes: (n, 3, SIDE * SIDE)."""
+    n, _, width = grey.shape
+    planes = np.full((n, 3, SIDE, SIDE), 128, np.float32)
+    if pixels.shape[3] == 3:
+        for plane, channel in enumerate((0, 2)):
+            difference = np.subtract(pixels[..., channel], pixels[..., 1], dtype=np.int16)
+            planes[:, plane] += _shrunk(difference.astype(np.float32), SIDE) / 2
+    flat, steps = grey.reshape(n, -1), np.zeros((n, grey[0].size), np.float32)
+    steps[:, :-1] = np.abs(np.diff(flat))
+    steps[:, width - 1 :: width] = 0  # from the end of one line to the start of the next
+    steps[:, :-width] += np.abs(flat[:, width:] - flat[:, :-width])
+    planes[:, 2] = _shrunk(steps.reshape(grey.shape), SIDE)
+    return np.minimum(planes + 0.5, 255).reshape(n, 3, -1)
 
 
 def _tones(grey: np.ndarray) -> np.ndarray:
