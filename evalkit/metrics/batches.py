@@ -76,7 +76,7 @@ def read_batch(
         return None
     batch = arrange(predicted, target, rules.one_hot, rules.threshold)
     classes = with_columns(classes, batch)
-    weight = None if weight is None else _weights(weight, batch.rows)
+    weight = None if weight is None else checked_weights(weight, batch.rows)
     keep = None if weight is None or weight.all() else weight > 0
 
     labels: dict[str, np.ndarray | Text] = {}
@@ -162,12 +162,15 @@ def spread_weights(weight: Any, rows: tuple[int, ...]) -> Any:
 
 def numeric_weights(weight: np.ndarray) -> np.ndarray:
     """A float64 copy of `weight`, which must hold numbers."""
+    if weight.dtype == object and all(isinstance(item, Real | None) for item in weight.flat):
+        return weight.astype(float)  # None becomes NaN
     if weight.dtype.kind not in "biuf":
         raise InputError(f"Expected numbers in weight, got {weight.dtype} values.")
     return weight.astype(float)
 
 
-def _weights(weight: np.ndarray, rows: tuple[int, ...]) -> np.ndarray:
+def checked_weights(weight: np.ndarray, rows: tuple[int, ...]) -> np.ndarray:
+    """Float64 weights of shape `rows`. One that is negative, missing or infinite is an error that names its row."""
     weight = np.broadcast_to(spread_weights(numeric_weights(weight), rows), rows)
     bad = ~((weight >= 0) & (weight < np.inf))
     if bad.any():

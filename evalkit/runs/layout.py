@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,16 +10,27 @@ from urllib.parse import quote, unquote
 
 from evalkit.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that can be read; `version_for` gives the one to write
 
 ABOUT, CARD, HISTORY = "run.json", "card.yaml", "history.csv"
 PREDICTIONS, EARLIER, REFERENCES, STATUS = "predictions", "earlier", "references", "status"
 PART_FOLDERS = (PREDICTIONS, EARLIER, REFERENCES)
 
+WEIGHT, TEXT = "sample_weight", "text"  # columns of a part
 PIXEL_RANGE = b"evalkit.pixel_range"  # in a part's Parquet metadata: the values stored as 0 and as 255
 
 _PART = re.compile(r"part-(.+)-p(\d{4,})-r(\d{4,})-(\d{6,})\.parquet")
 _STATUS = re.compile(r"rank-(\d{4,})\.json")
+
+
+def version_for(task: str | None, group: str | None) -> int:
+    """The lowest format version whose readers would all get such a run right."""
+    return 2 if task == "multilabel" or group is not None else 1
+
+
+def declared_group(about: Mapping[str, Any]) -> Any:
+    """The group column that run.json declares, or None. In version 1, `group` is a fact like any other."""
+    return about.get("group") if about.get("format_version", 1) > 1 else None
 
 
 class Part(NamedTuple):

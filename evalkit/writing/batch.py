@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalkit.errors import InputError, check_length
+from evalkit.errors import InputError, check_length, listing
 from evalkit.metrics.arrays import to_numpy
+from evalkit.metrics.batches import checked_weights
 from evalkit.metrics.classes import Classes, Label
 from evalkit.metrics.labels import Text, arrange, as_labels, hot_positions, rows_of, winners
+from evalkit.runs import layout
 from evalkit.runs.arrow import from_numpy, from_strings
 
 type Columns = dict[str, pa.Array]
@@ -214,7 +216,48 @@ def embedding_column(embeddings: Any, n: int) -> pa.Array:
     return lists(values.reshape(n, -1))
 
 
-def metadata_columns(metadata: Any, n: int) -> Columns:
+def weight_column(weight: Any, n: int) -> pa.Array:
+    return from_numpy(checked_weights(to_numpy(weight), (n,)).copy())
+
+
+def text_column(text: Any, n: int) -> pa.Array:
+    values = to_numpy(text)
+    column = _column(values, n, "text") if values.ndim < 2 else None
+    if column is None or column.type not in (pa.string(), pa.null()):
+        raise InputError(
+            f"Expected a string or None in text for every row, got {values.dtype} values of shape "
+            f"{values.shape}. Decode token ids first, and join a pair of sentences."
+        )
+    return column
+
+
+def checked_group(group: Any) -> str | None:
+    if group is not None and not _is_metadata_name(group):
+        raise InputError(f"group must name a metadata column, such as 'patient', got {group!r:.60}.")
+    return group
+
+
+def context_columns(n: int, metadata: Any, weight: Any, text: Any, group: str | None) -> Columns:
+    """The metadata, weights and texts of `n` rows. The column named `group` must be among them."""
+    columns = {} if metadata is None else _metadata_columns(metadata, n)
+    for name, given, to_column in ((layout.WEIGHT, weight, weight_column), (layout.TEXT, text, text_column)):
+        if given is not None and name in columns:
+            raise InputError(f"{name} is given twice, as an argument and in metadata. Leave one out.")
+        if given is not None:
+            columns[name] = to_column(given, n)
+    if group is not None and group not in columns:
+        raise InputError(
+            f"The run's group is {group!r}, but this batch's metadata has "
+            f"{listing(map(repr, columns)) or 'no columns'}. Give every batch metadata={{{group!r}: ...}}."
+        )
+    return columns
+
+
+def _is_metadata_name(name: Any) -> bool:
+    return isinstance(name, str) and name.strip().lower() not in ("", *RESERVED)
+
+
+def _metadata_columns(metadata: Any, n: int) -> Columns:
     """From a mapping or a DataFrame of columns, or a list of one mapping a row. A lone value fills a column."""
     if isinstance(metadata, list | tuple) and all(isinstance(row, Mapping) for row in metadata):
         names = dict.fromkeys(name for row in metadata for name in row)
@@ -223,10 +266,11 @@ def metadata_columns(metadata: Any, n: int) -> Columns:
         raise InputError(f"metadata must map column names to values, got a {type(metadata).__name__}.")
     columns = {}
     for name, given in metadata.items():
-        if not isinstance(name, str) or name.strip().lower() in ("", *RESERVED):
+        if not _is_metadata_name(name):
             raise InputError(f"metadata cannot have a column named {name!r}. Give it another name, as text.")
-        if name == "sample_weight":
-            raise InputError("Runs are unweighted, so metadata cannot hold sample_weight. Use MetricLogger.")
+        if name == layout.WEIGHT:
+            columns[name] = weight_column(given, n)
+            continue
         values = to_numpy(given)
         columns[name] = _column(
             np.repeat(values, n) if values.ndim == 0 else values, n, f"metadata[{name!r}]"

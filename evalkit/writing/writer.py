@@ -46,8 +46,6 @@ FLUSH_SECONDS = (2.0, 60.0)
 SHORT_HISTORY = 100
 HISTORY_SECONDS = 2.0
 
-_DECLARED = ("format_version", "classes", "task", "score_kind", "threshold", "positive")
-
 
 class _PicklingRefused(InputError, TypeError):
     """A TypeError too, since libraries catch that to find out whether an object can be pickled."""
@@ -70,6 +68,7 @@ class RunWriter:
     `classes` is a count, or the labels in score-column order. `task` is "classification" or "regression";
     left out, fractional targets in the first batch mean regression. `score_kind` is "probs", "logits" or
     "ranking". One column of binary scores needs `threshold` or `score_kind`; each implies the other.
+    `group` names a metadata column, such as "patient": rows that share its value are one sampling unit.
 
     `mean` and `std` undo the pictures' normalisation, and `layout` ("CHW" or "HWC") settles an ambiguous
     shape. An existing run is refused unless `overwrite` is set. It then stays whole until the new one has
@@ -88,6 +87,7 @@ class RunWriter:
         task: str | None = None,
         score_kind: str | None = None,
         threshold: float | None = None,
+        group: str | None = None,
         name: str | None = None,
         dataset: str | None = None,
         mean: Any = None,
@@ -98,6 +98,7 @@ class RunWriter:
     ) -> None:
         self.path = Path(path).expanduser().resolve()
         self._problem = Problem.declared(classes, task, score_kind, threshold)
+        self._group = batch.checked_group(group)
         self._pictures = PictureEncoder(self.path, Style(mean, std, layout))
         self._facts = _jsonable({"name": name, "dataset": dataset})
         self._classes = None if classes is None else list(map(batch.visible, self._problem.classes.labels))
@@ -142,6 +143,8 @@ class RunWriter:
         paths: Any = None,
         embeddings: Any = None,
         metadata: Any = None,
+        weight: Any = None,
+        text: Any = None,
     ) -> None:
         """Add N rows, or a single one. Everything is copied; a bad batch raises `InputError` and adds nothing.
 
@@ -149,7 +152,8 @@ class RunWriter:
         one-hot rows or values. `images` is (N, C, H, W), (N, H, W, C) or (N, H, W) numbers, or a list of
         arrays, Pillow images or encoded files; `paths` names picture files. `embeddings` is (N, D), and
         `metadata` maps column names to N values, or to one for all the rows. `ids` are N integers or strings,
-        none of which may come twice in a pass over the split: see `end_pass`.
+        none of which may come twice in a pass over the split: see `end_pass`. `weight` is N finite numbers
+        of 0 or more, or one for all the rows, and `text` is N strings: what the model read.
         """
         with self._using(split):
             labels = self._problem.classes.labels
@@ -164,8 +168,7 @@ class RunWriter:
                 columns["image"], shown = self._pictures.column(images, paths, n, self._shown)
             if embeddings is not None:
                 columns["embedding"] = batch.embedding_column(embeddings, n)
-            if metadata is not None:
-                columns |= batch.metadata_columns(metadata, n)
+            columns |= batch.context_columns(n, metadata, weight, text, self._group)
             self._add(self._predictions, split, problem, columns, shown)
 
     @_not_repeated_by_workers
@@ -253,7 +256,7 @@ class RunWriter:
     def describe(self, **facts: Any) -> None:
         """Merge facts such as `model`, `seed` or `settings` into run.json. Only rank 0's are kept."""
         with self._using():
-            if declared := [name for name in facts if name in _DECLARED]:
+            if declared := [name for name in facts if name in self._declared()]:
                 raise InputError(f"describe cannot change {listing(declared)}, which RunWriter(...) settles.")
             merged = dict(self._facts)
             for name, value in _jsonable(facts).items():
@@ -263,16 +266,26 @@ class RunWriter:
             self._try_to_save(layout.ABOUT, self._about(merged))
             self._facts = merged
 
-    def _about(self, facts: dict[str, Any]) -> bytes:
+    def _declared(self) -> dict[str, Any]:
+        """The keys of run.json that say how to read the rows."""
         problem = self._problem
         positive = (
             distinct_names(self._classes)[1] if self._classes and problem.threshold is not None else None
         )
-        declared = (self._classes, problem.task, problem.score_kind, problem.threshold, positive)
-        about = dict(zip(_DECLARED, (layout.FORMAT_VERSION, *declared), strict=True))
-        return layout.encode_json(
-            {name: value for name, value in (about | facts).items() if value is not None}
-        )
+        version = layout.version_for(problem.task, self._group)
+        declared = {
+            "format_version": version,
+            "classes": self._classes,
+            "task": problem.task,
+            "score_kind": problem.score_kind,
+            "threshold": problem.threshold,
+            "positive": positive,
+        }
+        return declared | {"group": self._group} if version > 1 else declared
+
+    def _about(self, facts: dict[str, Any]) -> bytes:
+        about = self._declared() | facts
+        return layout.encode_json({name: value for name, value in about.items() if value is not None})
 
     @_not_repeated_by_workers
     def flush(self) -> None:

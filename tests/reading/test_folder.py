@@ -53,7 +53,7 @@ def test_history_as_other_tools_save_it(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"run.json": '{"format_version": 2}', "predictions.csv": None}, "Upgrade evalkit"),
+        ({"run.json": '{"format_version": 3}', "predictions.csv": None}, "Upgrade evalkit"),
         ({"run.json": '{"format_version": "1"}'}, "whole number"),
         ({"run.json": '{"name": '}, "run.json is not valid JSON.*line 1"),
         ({"run.json": "[]"}, "one JSON object"),

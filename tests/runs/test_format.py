@@ -1,4 +1,4 @@
-"""Runs of format version 1 must open in every later release."""
+"""Runs of each format version must open in every later release."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from fixtures.write_runs import picture, write_runs
 
 from evalkit.analysis.leaks import find_leaks
 from evalkit.reading.read import read_run
+from evalkit.runs import layout
 from evalkit.runs.images.survey import survey
 
 
@@ -90,3 +91,10 @@ def test_regression_with_unscaled_pixels(runs):
         [0.5, 2],
     )
     assert np.array(run.rows.pictures.load([0, 1])).tolist() == [[[51, 102]], [[0, 255]]]
+
+
+def test_a_declared_group(runs):
+    run = read_run(runs / "format-2-groups")
+    assert (run.about["format_version"], layout.declared_group(run.about)) == (2, "ward")
+    assert run.rows.metadata["ward"].to_pylist() == ["a", "a", "b", "c"]
+    assert run.rows.text.to_pylist() == ["no cough", "fever", "tired", None]

@@ -17,6 +17,7 @@ from PIL import Image
 from evalkit import InputError, MetricLogger, RunWriter
 from evalkit.reading.folder import open_folder
 from evalkit.reading.read import read_run
+from evalkit.runs import layout
 from evalkit.runs.images.pictures import from_parquet
 from evalkit.writing import writer
 
@@ -170,7 +171,16 @@ GOOD = {"predicted": np.eye(3)[:2], "target": [0, 1], "ids": [0, 1], "metadata":
         ({"metadata": {"a": [1, "x"]}}, "one kind"),
         ({"metadata": {"a": np.zeros((2, 2))}}, "one value a row"),
         ({"metadata": {"target": [1, 2]}}, "another name"),
-        ({"metadata": {"sample_weight": [1, 2]}}, "unweighted"),
+        ({"metadata": {"sample_weight": [1, -2]}}, "-2.0 in row 1"),
+        ({"weight": [np.inf, 1]}, "inf in row 0"),
+        ({"weight": [1, None]}, "nan in row 1"),
+        ({"weight": pd.array([1, None], "Float64")}, "nan in row 1"),
+        ({"weight": [1, 2, 3]}, "one a row"),
+        ({"weight": ["1", "2"]}, "numbers in weight"),
+        ({"weight": 1, "metadata": {"sample_weight": 1}}, "given twice"),
+        ({"text": "both"}, "2 rows in text, got 1"),
+        ({"text": [[101, 7], [101, 9]]}, "Decode token ids"),
+        ({"text": [1, 2]}, "string or None"),
         ({"metadata": [1, 2]}, "column names"),
         ({"split": ""}, "split"),
     ],
@@ -504,3 +514,42 @@ def test_only_the_logger_suggests_ignore_index(tmp_path, target):
     with RunWriter(tmp_path, NAMES) as run, pytest.raises(InputError) as caught:
         run.log([0], target)
     assert "ignore_index" not in str(caught.value)
+
+
+def test_weights_and_texts_are_columns_of_a_version_1_run(tmp_path):
+    weights = np.array([0.5, 0.0])
+    with RunWriter(tmp_path, NAMES) as run:
+        run.log([0, 1], [0, 2], weight=weights, text=("a wasp?", None))
+        weights[:] = 9
+        run.log([2, 2], [2, 2], weight=3, text=np.array(["猫", ""]))
+        run.log(1, 1, metadata={"sample_weight": 2}, text="one row")
+    assert pq.read_table(tmp_path / "predictions").select(["sample_weight", "text"]).to_pydict() == {
+        "sample_weight": [0.5, 0, 3, 3, 2],
+        "text": ["a wasp?", None, "猫", "", "one row"],
+    }
+    assert about(tmp_path)["format_version"] == 1
+
+
+def test_a_declared_group_must_be_in_every_batch(tmp_path):
+    with RunWriter(tmp_path, 2, group="patient") as run:
+        for metadata in (None, {"Patient": 7}):
+            with pytest.raises(InputError, match="group is 'patient'"):
+                run.log([0], [0], metadata=metadata)
+        with pytest.raises(InputError, match="cannot change group"):
+            run.describe(group="site")
+        run.log([0, 1], [0, 0], metadata={"patient": 7})
+    assert (about(tmp_path)["format_version"], layout.declared_group(about(tmp_path))) == (2, "patient")
+    assert len(frame(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("group", ["id", " ", ["a", "b"]])
+def test_a_group_is_the_name_of_a_metadata_column(tmp_path, group):
+    with pytest.raises(InputError, match="group must name"):
+        RunWriter(tmp_path, group=group)
+
+
+def test_a_fact_called_group_declares_nothing(tmp_path):
+    with RunWriter(tmp_path, 2) as run:
+        run.describe(group="ablations")
+        run.log([0], [0])
+    assert (about(tmp_path)["group"], layout.declared_group(about(tmp_path))) == ("ablations", None)
