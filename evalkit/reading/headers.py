@@ -41,6 +41,9 @@ _WORDS = {
     "ROW": "(?:row|sample|example|item|instance|record|case|image|img|doc)",
     "SYSTEM": "(?:model|classifier|algorithm|checkpoint|seed|run)(?: name| id)?",
     "SUBJECT": "(?:species|breed|diagnosis|sentiment|emotion|intent|topic|genre|language)",
+    "ANSWER": "(?:(?:correct |right |reference )?answer(?: ?key| letter)?)",
+    "RESPONSE": "(?:(?:model |llm |raw )?(?:response|completion|generation)|generated text"
+    "|(?:llm|extracted|parsed|generated) (?:answer|output))",
     "COUNT": "(?:freq|frequency|counts?|n)",
 }
 
@@ -75,6 +78,7 @@ RULES = (
     ("target", Rank.PLAIN, "({LABEL} )?{TRUE}( {LABEL})?{FORM}|({SPLIT} )?labels?{FORM}|y ?{SPLIT}"),
     ("target", Rank.PLAIN, "{REAL} {LABEL}{FORM}|{LABEL} {REAL}|observed|obs|expected|references?"),
     ("predicted", Rank.PLAIN, "({LABEL} |{MODEL} |{SPLIT} )?{PRED}( {LABEL})?{FORM}|{MODEL} {LABEL}{FORM}"),
+    ("predicted", Rank.PLAIN, "filtered resps"),
     ("confidence", Rank.PLAIN, "(({PRED}|{MODEL}|max) )?({LABEL} )?{CONF}( {SCORE})?{UNIT}"),
     ("confidence", Rank.PLAIN, "(max|top|top 1) ({PROB}|{SCORE})|({PROB}|{SCORE}) (max|top 1)"),
     (

@@ -43,6 +43,8 @@ class ReadOptions:
     repeats: str | None = None  # what to do when all the rows seem to come again
     common_rows: bool = False  # accept predictions for only some of the labels
     free_text: bool | None = None  # predictions are a language model's answers, and a blank one is wrong
+    ordinal: bool | None = None  # the classes are in order; by default, if the labels' type says so
+    hierarchy: str | PathLike[str] | Mapping[Any, Any] | None = None  # the classes' parents
     weight: str | None = None  # this and the next two name columns that must stay metadata
     group: str | bool | None = None
     fold: str | None = None
@@ -55,6 +57,8 @@ class ReadOptions:
             isinstance(self.threshold, Real) and abs(self.threshold) <= sys.float_info.max
         ):
             raise InputError(f"--threshold is a finite number, not {self.threshold!r:.40}.")
+        if self.task not in (None, "classification") and (self.ordinal or self.hierarchy is not None):
+            raise InputError(f"--ordinal and --hierarchy need one class a row, not --task {self.task}.")
         object.__setattr__(self, "where", _conditions(self.where))
         drop = [self.drop] if isinstance(self.drop, str) else self.drop or ()
         object.__setattr__(self, "drop", tuple(map(str, drop)))

@@ -17,7 +17,8 @@ import numpy as np
 import pyarrow as pa
 
 from evalkit.errors import Advice, InputError, counted, listing
-from evalkit.reading.columns import classes, doubts, ids, labels, outputs, splits, where
+from evalkit.reading.columns import classes, doubts, grades, ids, labels, outputs, splits, where
+from evalkit.reading.columns.answers import read_answers
 from evalkit.reading.columns.context import read_extra_columns
 from evalkit.reading.columns.own_labels import check_against_own_labels
 from evalkit.reading.columns.roles import Roles, assign
@@ -30,9 +31,11 @@ from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import class_labels, formats, named_scores, values
 from evalkit.reading.tables.table import Table, blamed, loose
 from evalkit.runs import arrow, layout
+from evalkit.runs.examination import with_examination
 from evalkit.runs.ledger import SetAside
 from evalkit.runs.paths import public_name
 from evalkit.runs.run import TRAINING_SPLITS, LabelKind, Run
+lazy from evalkit.reading.hierarchy import read_hierarchy
 
 _NO_FOLDER = Folder({}, {}, {}, (), None, (), (), True)
 _DEFAULTS = ReadOptions()
@@ -72,7 +75,11 @@ def read_run(source: Any, options: ReadOptions = _DEFAULTS) -> Run:
             _settle_split(table, roles, options, {*roles.used, *filters}, is_run)
         if not origin.file:
             _refuse_mixed_types(table, roles)
-        return _run(table, origin, roles, options, declared, filters, truth)
+        run = _run(table, origin, roles, options, declared, filters, truth)
+    if options.hierarchy is not None:
+        hierarchy = read_hierarchy(options.hierarchy, run.classes[: run.no_answer], options.encoding)
+        run = replace(run, hierarchy=hierarchy)
+    return with_examination(run, origin.base) if origin.folder.written else run
 
 
 def _filters(table: Table, truth: JoinedTruth | None, options: ReadOptions) -> dict[str, np.ndarray]:
@@ -189,8 +196,15 @@ def _run(
 ) -> Run:
     folder = origin.folder
     selections = splits.split_rows(table, _filtered(table, filters), roles.split, options.split)
-    task = decide_task(table, roles, options, declared is not None)
+    answers = read_answers(table, roles, options, declared)
+    if answers is not None:
+        options = replace(options, free_text=True)
+    is_ordinal, declared = grades.ordered_classes(table, roles, options, declared)
+    has_classes = declared is not None or is_ordinal or options.hierarchy is not None
+    task = decide_task(table, roles, options, has_classes)
     found = _outputs(table, roles, options, declared, task, folder)
+    if answers is not None:
+        found.answers, found.notes = answers.text, answers.notes + found.notes
     if truth is not None:
         check_against_own_labels(table, roles, found)
     normalisation = {key: folder.about.get(key) for key in ("mean", "std", "layout")}
@@ -227,6 +241,7 @@ def _run(
         complete=folder.complete,
         set_aside=main.selection.set_aside,
         no_answer=found.no_answer,
+        grades=grades.grades(found.classes[: found.no_answer]) if is_ordinal else None,
     )
     if run.ledger.read != len(table):
         raise AssertionError(f"{len(table):,} rows were read, and {run.ledger.read:,} are accounted for.")

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pyarrow as pa
 
+from evalkit.metrics.hierarchy import Hierarchy
 from evalkit.runs import arrow
 from evalkit.runs.blocks import Matrix
 from evalkit.runs.ledger import Ledger, SetAside
 
 if TYPE_CHECKING:  # a dataclass evaluates its annotations, so a lazy import would load Pillow
+    from evalkit.runs.examination import Examination
     from evalkit.runs.images.pictures import Pictures
 
 type LabelKind = Literal["classification", "regression"]
@@ -37,6 +39,7 @@ class Rows:
     embeddings: Matrix | None = None
     metadata: Mapping[str, pa.ChunkedArray] = frozendict()  # numbers, booleans or strings
     positions: np.ndarray | None = None  # each row's place in its split, once rows were left out
+    answers: pa.ChunkedArray | None = None  # a language model's own words, which `predicted` was matched from
 
     def __len__(self) -> int:
         return len(self.target)
@@ -69,6 +72,7 @@ class Rows:
             embeddings=None if self.embeddings is None else self.embeddings.subset(rows),
             metadata={name: arrow.take(column, rows) for name, column in self.metadata.items()},
             positions=rows if self.positions is None else self.positions[rows],
+            answers=None if self.answers is None else arrow.take(self.answers, rows),
         )
 
 
@@ -80,6 +84,7 @@ class Reference:
     target: np.ndarray  # as in `Rows`
     ids: pa.ChunkedArray | None = None
     hashes: np.ndarray | None = None  # a fingerprint a row
+    sketches: np.ndarray | None = None  # as in `Survey`
 
 
 @dataclass(frozen=True)
@@ -104,9 +109,10 @@ class Run:
     notes: tuple[str, ...] = ()  # what a reader of the report must know, as sentences
     complete: bool = True  # False when rows that should have been scored are missing
     set_aside: tuple[SetAside, ...] = ()  # everything that was read and is not in `rows`
-    no_answer: int | None = (
-        None  # the last of `classes`, when it stands for blank predictions and is no class
-    )
+    no_answer: int | None = None  # the last of `classes`, when it stands for no answer and is no class
+    grades: tuple[float, ...] | None = None  # where each class lies on the scale, if they are in order
+    hierarchy: Hierarchy | None = None  # like `grades`, it has no entry for `no_answer`
+    examination: Examination | None = None  # what a live model showed
 
     @property
     def ledger(self) -> Ledger:

@@ -150,7 +150,7 @@ def unlabelled(target: Labels, predicted: Labels | None, classes: Sequence[str] 
     """The names in `target` that stand for "no label", such as -1 or NA, rather than for a class."""
     guessed = predicted.names if predicted else []
     real = set(guessed if classes is None else classes)
-    marks = [name for name in target.names if name not in real and re.match(cells.MISSING, name)]
+    marks = [name for name in target.names if name not in real and cells.is_missing(name)]
     ignored = [name for name in target.names if name not in real and as_position(name) in PADDING]
     if classes is not None:
         return marks + ignored
@@ -174,7 +174,7 @@ def _numbers(names: Iterable[str]) -> set[int]:
 def unpredicted(target: Labels, predicted: Labels, classes: Sequence[str] | None) -> list[str]:
     """The names in `predicted` that stand for a missing prediction."""
     known = set(target.names if classes is None else classes)
-    marks = [name for name in predicted.names if name not in known and re.match(cells.MISSING, name)]
+    marks = [name for name in predicted.names if name not in known and cells.is_missing(name)]
     if classes is not None or are_numbers(known):
         return marks
     return [name for name in marks if _NEVER_A_CLASS.fullmatch(name)]

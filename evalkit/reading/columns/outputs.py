@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, cast
 
 import numpy as np
+import pyarrow as pa
 
 from evalkit.errors import Advice, InputError, listing
 from evalkit.metrics.scores import SLACK
@@ -38,6 +39,7 @@ class Outputs:
     positive: int | None = None
     threshold: float | None = None
     no_answer: int | None = None  # the last of `classes`, when it stands for blank predictions
+    answers: pa.ChunkedArray | None = None  # the free text behind `predicted`
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,8 @@ class RoleResolver:
         if not roles.has_scores and not roles.notes:
             with self._unless_spare():
                 roles.score = self._find_number("scores")
+        if roles.predicted is None and not roles.has_scores and (responses := self._responses()):
+            self._take_prediction(self._choose_prediction(responses))
         if roles.predicted is None and not roles.has_scores and not self._take_lone_column():
             advice = suggestions.column_advice(self.table, self.options, [roles.target], self._unused())
             raise InputError(
@@ -219,7 +221,7 @@ class RoleResolver:
     def _find_target(self, paired: list[str]) -> None:
         roles = self.roles
         if not roles.target:
-            found = paired or self._free("target") or self._domain_target()
+            found = paired or self._answer_key() or self._free("target") or self._domain_target()
             if not found:
                 advice = (
                     self._agreeing_truths(self._unused()) or "--target, and the predictions with --predicted"
@@ -276,6 +278,25 @@ class RoleResolver:
             return []
         named = [name for name in self._unused() if headers.is_only(name, "SUBJECT")]
         return [name for name in named if table.holds_text(name) and rivals.alike(table, name, predicted)]
+
+    def _answer_key(self) -> list[str]:
+        """The column answer, unless the predictions copy it or another column is more like the truth."""
+        table = self.table
+        keys = [name for name in self._unused() if headers.is_only(name, "ANSWER") and table.axes(name) == 1]
+        predicted = next(iter(self._likely_predictions() or self._responses()), None)
+        if not keys or predicted is None:
+            return []
+        for name in self._free("target") + self._domain_target():
+            if headers.claim(name).role == "target" and headers.rank(name) < Rank.VAGUE:
+                return []
+            if rivals.alike(table, predicted, name):
+                return []
+        return [name for name in keys if not suggestions.is_copy(table, name, predicted)]
+
+    def _responses(self) -> list[str]:
+        """Columns such as response, which are the predictions only where nothing else is."""
+        named = [name for name in self._unused() if headers.is_only(name, "RESPONSE")]
+        return [name for name in named if self.table.axes(name) == 1]
 
     def _find_class_scores(self) -> None:
         """A score for every class: a column of lists, or else a family of columns."""

@@ -150,6 +150,7 @@ class SplitReader:
             own(context.text, *context.columns.get("text", ())),
             own(context.embeddings, *context.columns.get("embeddings", ())),
             {public_name(name): values for name, values in metadata.items() if values is not None},
+            answers=own(outputs.answers),
         )
 
     def _refuse_blanks(self, rows: Rows, selection: RowSelection) -> None:

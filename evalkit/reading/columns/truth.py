@@ -85,6 +85,7 @@ def join_truth(table: Table, source: str, options: ReadOptions) -> JoinedTruth:
         rows = _by_id(table, truth, keys, source, path.name)
     name = f"{label} in {path.name}"
     table.columns[name] = arrow.chunked(arrow.take(truth.column(label), rows))
+    table.orders[name] = truth.orders.get(label, [])
     table.classes = table.classes or truth.classes
     table.brought = set(truth.names) - set(table.names)
     table.notes += [f"{path.name}: {note}" for note in truth.notes]

@@ -55,6 +55,16 @@ def _codes(categories: pa.DictionaryArray) -> np.ndarray:
     return arrow.to_numpy(categories.indices.cast(pa.int64()), -1)
 
 
+def is_ordered(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_dictionary(kind) and kind.ordered)
+
+
+def categories(column: Column) -> list[object]:
+    """Those of an ordered dictionary column, from the lowest. Empty if its chunks disagree on them."""
+    orders = [plain(chunk.dictionary).to_pylist() for chunk in arrow.chunked(column).chunks]
+    return orders[0] if orders and all(order == orders[0] for order in orders) else []
+
+
 def as_pandas_prints(series: pd.Series) -> pa.ChunkedArray:
     """Periods and intervals as text, such as 2024-01 and (30, 60]."""
     codes, distinct = series.factorize()

@@ -1,5 +1,6 @@
 """Cells as people save them, turned into numbers, rows of numbers and metadata."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -35,6 +36,11 @@ def quoted(value: object) -> str:
     """A user's value in a message: short, and with no control characters."""
     text = repr(value if isinstance(value, str) else str(value))
     return text if len(text) <= 60 else f"{text[:56]}...{text[0]}"
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell is blank, or a mark such as NA."""
+    return bool(re.match(MISSING, cell))
 
 
 def unquoted(text: Column) -> Column:

@@ -239,6 +239,7 @@ class ParquetTable(Table):
         super().__init__({name: StoredColumn(self.files, name) for name in names}, sum(map(len, self.files)))
         self.parts = [len(part) for part in self.files]
         self.class_names = _class_names(self.files)
+        self.orders = _orders(self.files)
         for name in names:
             if not all(having := [name in part.types for part in self.files]):
                 self.covered[name] = np.array(having)
@@ -286,6 +287,17 @@ def _class_names(parts: Sequence[ParquetPart]) -> dict[str, list[str]]:
                     "before it. Evaluate each alone."
                 )
     return found
+
+
+def _orders(parts: Sequence[ParquetPart]) -> dict[str, list[object]]:
+    """The categories of ordered columns, which a file stores with each row group."""
+    part = next((part for part in parts if len(part)), None)
+    names = [field.name for field in part.schema if arrow_types.is_ordered(field.type)] if part else []
+    if part is None or not names:
+        return {}
+    with _opened(part.path) as file:
+        read = file.read(names, use_threads=False)
+    return {name: arrow_types.categories(read.column(name)) for name in names}
 
 
 def _gathered(sources: Sequence[Source], out: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import pyarrow.json
 from evalkit.errors import InputError, listing
 from evalkit.reading import headers
 from evalkit.reading.split_names import is_split_name
-from evalkit.reading.tables import values
+from evalkit.reading.tables import harness, values
 from evalkit.reading.tables.table import Table
 from evalkit.runs import arrow
 
@@ -33,21 +33,23 @@ def read_json(data: bytes, named: Sequence[str], by_line: bool) -> Table:
     data = data.rstrip()
     if not data:
         raise InputError("it is empty. Save the predictions again.")
-    if not _has_value_lines(data + b"\n" if by_line and data.endswith(b"}") else data):
+    first = _first_line(data + b"\n" if by_line and data.endswith(b"}") else data)
+    if first is None:
         return _from_value(parse_json(data), named)
-    table = _read_lines_quickly(data)
+    table = None if harness.is_sample(first) else _read_lines_quickly(data)
     if table is None:
         records = [parse_json(line, i) for i, line in enumerate(data.splitlines()) if line.strip()]
         table = _from_value(records, named)
     return table
 
 
-def _has_value_lines(data: bytes) -> bool:
+def _first_line(data: bytes) -> Any:
+    """The value on the first line, if that is a whole one and more lines follow."""
     first, newline, _ = data[: 1 << 24].lstrip().replace(b"\r", b"\n").partition(b"\n")
     try:
-        return bool(newline) and json.loads(first) is not None
+        return json.loads(first) if newline else None
     except ValueError, RecursionError:
-        return False
+        return None
 
 
 def _read_lines_quickly(data: bytes) -> Table | None:
@@ -146,6 +148,8 @@ def _from_list(items: list[Any], named: Sequence[str]) -> Table:
         return values.from_mapping({"value": items})
     if not all(is_record):
         raise InputError(f"item {is_record.index(False) + 1} is not a record like the others. Fix it.")
+    if harness.is_sample(items[0]) and set(named) <= harness.COLUMNS:
+        return harness.read_samples(items)
     if any(isinstance(_lone(value), dict) for item in items for value in item.values()):
         lists = {key for item in items for key, value in item.items() if _is_long_list(value)}
         items = [dict(_flattened(item, lists)) for item in items]

@@ -44,6 +44,8 @@ class Table:
         self.marks: str | None = None  # the possible decimal marks, if numbers are saved as text
         self.classes: list[object] | None = None  # when the file lists them
         self.class_names: dict[str, list[str]] = {}  # for columns of numbers that the file gives names
+        self.orders: dict[str, list[object]] = {}  # the categories of each ordered Categorical
+        self.has_answers = False  # its format holds a language model's free text
         self.unread: list[str] = []  # columns that were dropped before they were read
         self.brought: set[str] = set()  # columns that came with the truth, from its file
         self.parts: list[int] = [length]  # the rows that each file gave

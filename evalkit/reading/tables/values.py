@@ -30,7 +30,17 @@ def from_arrow(table: pa.Table) -> Table:
     names = distinct_names(name.strip() for name in table.column_names)
     found = Table(_spread(dict(zip(names, map(arrow_types.plain, table.columns), strict=True))), len(table))
     found.class_names = arrow_types.class_names(table.schema)
+    _add_orders(found, dict(zip(names, table.columns, strict=True)))
     return found
+
+
+def _add_orders(table: Table, columns: Mapping[str, Any]) -> None:
+    """Keep the order of each ordered Categorical, of pandas or of Arrow."""
+    for name, column in columns.items():
+        if getattr(getattr(column, "dtype", None), "ordered", False):
+            table.orders[name] = list(column.dtype.categories)
+        elif isinstance(column, pa.Array | pa.ChunkedArray) and arrow_types.is_ordered(column.type):
+            table.orders[name] = arrow_types.categories(column)
 
 
 def _spread(columns: dict[str, Any]) -> dict[str, Any]:
@@ -48,7 +58,9 @@ def from_frame(frame: Any) -> Table:
     if any(name is not None for name in index.names) or (index.nlevels == 1 and index.dtype.kind == "O"):
         frame = frame.reset_index(drop=any(name in frame.columns for name in index.names))
     names = distinct_names(str(name).strip() for name in frame.columns)
-    table = Table(_spread({name: _from_series(frame.iloc[:, i]) for i, name in enumerate(names)}), len(frame))
+    series = {name: frame.iloc[:, i] for i, name in enumerate(names)}
+    table = Table(_spread({name: _from_series(column) for name, column in series.items()}), len(frame))
+    _add_orders(table, series)
     _add_index(table, frame.index)
     return table
 
@@ -101,6 +113,7 @@ def from_mapping(arrays: Mapping[Any, Any], named: Sequence[str] = ()) -> Table:
     if is_by_token:
         table.notes.append("Each token of each sequence counts as a row.")
     _name_by_frames(table, found)
+    _add_orders(table, found)
     indexes = [found[name].index for name in table.names if hasattr(found.get(name), "iloc")]
     if indexes and not is_by_token and all(index.equals(indexes[0]) for index in indexes):
         _add_index(table, indexes[0])
@@ -180,6 +193,8 @@ def as_column(values: Any) -> pa.ChunkedArray | np.ndarray:
         return arrow_types.plain(values)
     if isinstance(values, list | tuple | range):
         return _from_objects(list(values))
+    if hasattr(values, "toarray"):  # a sparse matrix of SciPy
+        return as_column(values.toarray())
     if hasattr(values, "notna") and values.ndim == 1:
         return _from_series(values)
     if hasattr(values, "__arrow_c_stream__") and not hasattr(values, "columns"):  # a polars Series

@@ -53,10 +53,10 @@ QUESTIONS = [
         {"--target label --predicted reply --free-text": "0.6"},
     ),
     (
-        "category,response,best_prob,prob_sums / a,a,.8,.7 / b,b,.8,.6 / c,a,.5,.7 / c,c,.9,.7",
+        "category,reply,best_prob,prob_sums / a,a,.8,.7 / b,b,.8,.6 / c,a,.5,.7 / c,c,.9,.7",
         {},
         "no column looks like the predictions",
-        {"--target category --predicted response": "0.75"},
+        {"--target category --predicted reply": "0.75"},
     ),
     (
         "actual,rooms,mine / 1.5,30,1 / 2.5,50,3 / 4.5,90,4 / 8.5,170,8",
@@ -117,10 +117,10 @@ QUESTIONS = [
         },
     ),
     (
-        "answer,category,pred / A,art,A / B,art,B / C,law,A / C,law,C / B,law,",
+        "key,category,pred / A,art,A / B,art,B / C,law,A / C,law,C / B,law,",
         {},
         "no label is in both",
-        {"--target answer --predicted pred --free-text": "0.6"},
+        {"--target key --predicted pred --free-text": "0.6"},
     ),
     (
         "Label,coded,prediction / ill,1,1 / well,0,0 / well,0,1 / ill,1,1",
@@ -452,11 +452,7 @@ def test_an_evaluation_harness_log(tmp_path):
         }
     )
     frame.to_json(file := tmp_path / "samples.jsonl", orient="records", lines=True)
-    with pytest.raises(InputError) as raised:
-        read(file)
-    (advice,) = raised.value.advice
-    assert outcome(read(file, **advice.options)) == "0.8"
-    assert outcome(read(file, **advice.options, free_text=True)) == "0.8"
+    assert outcome(read(file)) == outcome(read(file, free_text=True)) == "0.8"
 
 
 @pytest.mark.parametrize(
