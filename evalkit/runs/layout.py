@@ -87,6 +87,9 @@ class Status:
     digests: dict[str, str] = field(default_factory=dict)  # of run.json and history.csv, as it wrote them
     pixel_range: list[float] | None = None
     parts: dict[str, int] = field(default_factory=dict)  # bytes by path, once the writer has stopped
+    ended: dict[str, int] = field(default_factory=dict)  # the last pass that it ended, by split
+    resumed: dict[str, Any] = field(default_factory=dict)  # where the job before it stopped
+    continued: list[str] = field(default_factory=list)  # the splits whose open pass it went on with
 
     def encoded(self) -> bytes:
         return encode_json(asdict(self) | {"history": HISTORY in self.digests})
@@ -111,6 +114,9 @@ def _read_status(path: Path) -> Status:
         and isinstance(status.attempt, int)
         and isinstance(status.parts, dict)
         and isinstance(status.digests, dict)
+        and isinstance(status.ended, dict)
+        and isinstance(status.resumed, dict)
+        and isinstance(status.continued, list)
     ):
         raise InputError(f"{STATUS}/{path.name} is damaged. Restore it, or delete it to read what is left.")
     return status

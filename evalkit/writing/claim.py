@@ -1,4 +1,4 @@
-"""Take a directory for a new run, alone or as one of several ranks.
+"""Take a directory for a new run or a resumed one, alone or as one of several ranks.
 
 Ranks never wait on each other through `torch.distributed`, which would hang if only some of them made a
 writer. They take turns under a lock in the directory, and know each other by a token of their launch.
@@ -6,19 +6,22 @@ writer. They take turns under a lock in the directory, and know each other by a 
 
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from filelock import SoftFileLock, Timeout
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, listing, warn_user
 from evalkit.files import digest, set_aside, write_atomic
 from evalkit.runs import layout
-from evalkit.runs.layout import Status
+from evalkit.runs.layout import Part, Status
+from evalkit.writing import resume
+from evalkit.writing.part_files import part_sizes
 from evalkit.writing.processes import Team
+from evalkit.writing.resume import ResumePoint
 
 PATIENCE = 60.0  # seconds to wait for the lock
 
@@ -28,21 +31,28 @@ class RunClaim:
 
     Its files go to `folder`. That is the run itself, unless a run is there to be replaced: then it is a
     hidden folder inside it, until `replace_old_run` is called. Raises `InputError` if the run is taken
-    and `overwrite` is not set.
+    and `overwrite` is not set. With `load`, such a run is resumed: `load` is called first, while no other rank
+    can change the run, and may refuse it.
     """
 
-    def __init__(self, run: Path, team: Team, about: bytes, overwrite: bool) -> None:
+    def __init__(
+        self, run: Path, team: Team, about: bytes, overwrite: bool, load: Callable[[], None] | None = None
+    ) -> None:
         self.run, self.team = run, team
-        self.folder = run / f".incoming-{team.rank:04}"
+        self.folder = run / f"{resume.INCOMING}{team.rank:04}"
         self.status = Status(team.ranks if team.certain else 1, team.launch, owner=secrets.token_hex(8))
         self.status.digests[layout.ABOUT] = digest(about)
+        self.resume_point = ResumePoint()
         run.mkdir(parents=True, exist_ok=True)
         with self._locked():
+            if load is not None and self._try_to_resume(load):
+                return
             taken = self._is_taken(_statuses(run))
             if taken and not overwrite:
                 raise InputError(
                     f"{run} already holds a run. Choose another folder, or pass overwrite=True to replace "
-                    "its predictions and history; card.yaml and reports are kept."
+                    "its predictions and history; card.yaml and reports are kept. To carry on a run that a "
+                    "RunWriter started, pass resume=True."
                 )
             shutil.rmtree(self.folder, ignore_errors=True)
             (self.folder / layout.STATUS).mkdir(parents=True)
@@ -50,6 +60,67 @@ class RunClaim:
             self.save_status()
             if not taken:
                 self._move_in()
+
+    def _try_to_resume(self, load: Callable[[], None]) -> bool:
+        """Take over an earlier job's run, or join the rank that has. False if there is none to resume."""
+        resume.finish_replacing(self.run)
+        found = layout.read_statuses(self.run)
+        is_first = not self._is_joining(found) or self.team.rank in found
+        if not found or not (is_first or any(status.resumed for status in found.values())):
+            return False
+        load()
+        if is_first:
+            resume.check_parts(self.run, found)
+            resume.carry_over(self.run, found)
+        point = ResumePoint.of(self.run, found) if is_first else ResumePoint.recorded_in(found.values())
+        self.folder, self.resume_point = self.run, point
+        records = filter(Path.exists, (self.run / layout.ABOUT, self.run / layout.HISTORY))
+        ranges = [status.pixel_range for status in found.values() if status.pixel_range]
+        is_shared = self.team.certain or any(status.ranks > 1 for status in found.values())
+        self.save_status(
+            ranks=self.team.ranks if is_shared or not is_first else 1,
+            digests={path.name: digest(path.read_bytes()) for path in records},
+            pixel_range=[min(low for low, _ in ranges), max(high for _, high in ranges)] if ranges else None,
+            ended=point.ended,
+            resumed=asdict(point),
+        )
+        if is_first:
+            for rank in found.keys() - {self.team.rank}:
+                layout.status_path(self.run, rank).unlink()
+            _remove_scratch(self.run)
+        return True
+
+    def open_parts(self, split: str) -> list[Part]:
+        """The parts of a pass that the earlier job left open, unless this writer has ended it since."""
+        turn = self.resume_point.last_pass(split)
+        return resume.parts_of_pass(self.run, split, turn) if self.status.ended.get(split, 0) < turn else []
+
+    def continue_pass(self, split: str) -> None:
+        """Record that the rows of `open_parts` still count, unless they are logged again."""
+        if split not in self.status.continued:
+            self.check_owner()
+            self.save_status(continued=[*self.status.continued, split])
+
+    def release(self, closed: bool, parts: dict[str, int]) -> None:
+        """Record that this rank has stopped. The last rank of a resumed run also answers for the old rows."""
+        if not self.status.resumed:
+            self.save_status(closed=closed, owner="", parts=parts)
+            return
+        with self._locked():
+            statuses = layout.read_statuses(self.run) | {self.team.rank: replace(self.status, owner="")}
+            cut_short = []
+            if resume.have_all_stopped(statuses):
+                resume.carry_over(self.run, statuses)
+                cut_short = resume.still_cut_short(self.run, statuses)
+                folders = (self.run / layout.PREDICTIONS, self.run / layout.REFERENCES)
+                parts = part_sizes(path for folder in folders for path in layout.parts_in(folder).values())
+            self.save_status(closed=closed and not cut_short, owner="", parts=parts)
+        if closed and cut_short:
+            warn_user(
+                f"The run in {self.run} stays incomplete: the earlier job stopped in a pass over "
+                f"{listing(map(repr, cut_short))}, which was not logged again. Resume the run and log that "
+                "split, or the rows of it that are not in logged_ids()."
+            )
 
     @property
     def waiting(self) -> bool:
@@ -140,7 +211,13 @@ class RunClaim:
         if job := self._own_job(found):
             return self.team.certain or job.keys() != {self.team.rank}
         is_open = found.keys() == {0} and found[0].ranks == 1 and bool(found[0].owner)
-        return self.team.started_by_rank_0 and is_open and not layout.parts_in(self.run / layout.PREDICTIONS)
+        if not (self.team.started_by_rank_0 and is_open):
+            return False
+        point = ResumePoint.recorded_in(found.values())
+        return all(
+            part.turn <= point.last_pass(part.split)
+            for part in layout.parts_in(self.run / layout.PREDICTIONS)
+        )
 
     def _is_taken(self, found: dict[int, Status]) -> bool:
         if self._is_joining(found):
@@ -187,10 +264,16 @@ def _clear(run: Path, statuses: dict[int, Status], rank: int | None) -> None:
             if rank in (None, part.rank):
                 path.unlink()
     if rank is None:
-        scratch = [f"{folder}/.part-*.partial" for folder in layout.PART_FOLDERS]
-        for pattern in (*scratch, f"{layout.STATUS}/rank-*.json"):
-            for path in run.glob(pattern):
-                path.unlink()
+        _remove_scratch(run)
+        for path in run.glob(f"{layout.STATUS}/rank-*.json"):
+            path.unlink()
+
+
+def _remove_scratch(run: Path) -> None:
+    """Delete the parts that a kill left half-written."""
+    for folder in layout.PART_FOLDERS:
+        for path in (run / folder).glob(".part-*.partial"):
+            path.unlink()
 
 
 def keep_if_edited(run: Path, files: list[Path], statuses: Iterable[Status]) -> None:

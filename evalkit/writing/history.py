@@ -4,10 +4,12 @@ import csv
 import io
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from evalkit.errors import InputError, listing
 from evalkit.metrics.arrays import to_numpy
+from evalkit.runs import layout
 
 
 class History:
@@ -16,14 +18,39 @@ class History:
     def __init__(self) -> None:
         self._rows: dict[float, dict[str, float]] = {}
         self._highest_epoch = -math.inf
+        self._inherited: dict[float, dict[str, float]] = {}  # from the job before, and free to be replaced
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._rows) + len(self._inherited)
+
+    def load(self, path: Path) -> None:
+        """Go on from the history.csv of an earlier job."""
+        try:
+            for cells in csv.DictReader(io.StringIO(layout.read_text(path))):
+                row = {name: float(cell) for name, cell in cells.items() if cell}
+                self._inherited.setdefault(row.pop("epoch"), {}).update(row)
+        except (csv.Error, KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{path} cannot be carried on, since it is not a table of numbers with a column epoch. "
+                "Restore it, or move it away."
+            ) from error
+
+    def drop_abandoned(self) -> bool:
+        """Forget the earlier job's epochs past this one's last, as after going back to a checkpoint.
+
+        Says whether there were any. Logging only the first epoch again, such as a baseline, drops none.
+        """
+        if self._highest_epoch <= min(self._inherited, default=math.inf):
+            return False
+        abandoned = [epoch for epoch in self._inherited if epoch > self._highest_epoch]
+        for epoch in abandoned:
+            del self._inherited[epoch]
+        return bool(abandoned)
 
     def check(self, epoch: Any, values: Mapping[str, Any]) -> tuple[float, dict[str, float]]:
         """The arguments for `add`, from what a user gave. An `epoch` of None is the next one."""
         if epoch is None:
-            epoch = self._highest_epoch + 1 if self._rows else 1
+            epoch = 1 + (self._highest_epoch if self._rows else max(self._inherited, default=0))
         epoch = _number("epoch", epoch)
         if not math.isfinite(epoch):
             raise InputError(f"epoch must be a finite number, got {epoch}.")
@@ -41,10 +68,13 @@ class History:
 
     def to_csv(self) -> bytes:
         text = io.StringIO()
-        names = dict.fromkeys(name for row in self._rows.values() for name in row)
+        rows = self._inherited | {
+            epoch: self._inherited.get(epoch, {}) | row for epoch, row in self._rows.items()
+        }
+        names = dict.fromkeys(name for row in rows.values() for name in row)
         table = csv.DictWriter(text, ["epoch", *names], lineterminator="\n")
         table.writeheader()
-        table.writerows({"epoch": f"{epoch:.15g}", **self._rows[epoch]} for epoch in sorted(self._rows))
+        table.writerows({"epoch": f"{epoch:.15g}", **rows[epoch]} for epoch in sorted(rows))
         return text.getvalue().encode()
 
 

@@ -9,17 +9,17 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evalkit.errors import InputError, listing
-from evalkit.files import atomic
+from evalkit.errors import InputError, listing, warn_user
 from evalkit.runs import layout
 from evalkit.runs.arrow import chunked, from_strings
 from evalkit.runs.images.pixels import Range
 from evalkit.runs.layout import Part
+from evalkit.writing import resume
 from evalkit.writing.batch import Columns
 from evalkit.writing.claim import RunClaim
+from evalkit.writing.part_files import part_sizes, retire_part, write_part
 from evalkit.writing.seen_ids import SeenIds
 
-GROUP_BYTES = 1 << 23  # in a row group, which is what a reader must go through to get one row
 _OVERHEAD = 600  # bytes that an Arrow array costs beyond its values, which matters for single rows
 
 
@@ -51,8 +51,12 @@ class Parts:
         self.written: dict[Part, pa.Schema] = {}  # of each split's last pass
         self._passes: dict[str, _Pass] = {}
         self._types: dict[str, pa.DataType] = {}
-        self._serial = 0
         self._widened = False
+        # What the job before left, of any rank. Serial numbers go on from there.
+        point, found = claim.resume_point, layout.parts_in(self.folder)
+        self._inherited = {part for part in found if part.turn <= point.last_pass(part.split, name)}
+        retired = layout.parts_in(claim.folder / earlier) if earlier and point.passes else {}
+        self._serial = 1 + max((part.serial for part in (*self._inherited, *retired)), default=-1)
 
     @property
     def folder(self) -> Path:
@@ -66,11 +70,16 @@ class Parts:
     def add(self, split: str, columns: Columns, shown: Range | None) -> None:
         """Hold a batch, whose pixels were stored under `shown`. After an error, none of it is held."""
         current = self._passes.get(split)
+        inherited_types = self._types_to_continue(split, columns) if current is None else {}
         if current is None or current.ended:
-            current = _Pass(current.turn + 1 if current else 1, list(columns), SeenIds(split))
+            turn = current.turn if current else self._claim.resume_point.last_pass(split, self._name)
+            current = _Pass(turn + 1, list(columns), SeenIds(split))
         _check_names(split, current.names, columns)
-        types = {name: _common(name, self._types.get(name), column.type) for name, column in columns.items()}
+        known = self._types | inherited_types
+        types = {name: _common(name, known.get(name), column.type) for name, column in columns.items()}
         keys = current.ids.check(columns["id"]) if self._distinct_ids and "id" in columns else None
+        if inherited_types:
+            self._claim.continue_pass(split)
         if current.held and current.shown != shown:
             self.flush()
         self._widened |= any(self._types.get(name, kind) != kind for name, kind in types.items())
@@ -82,10 +91,29 @@ class Parts:
             current.ids.add(keys)
         current.size += sum(column.get_total_buffer_size() + _OVERHEAD for column in columns.values())
 
-    def end_passes(self) -> None:
-        """After a flush: whatever comes next for a split starts a new pass."""
+    def _types_to_continue(self, split: str, columns: Columns) -> dict[str, pa.DataType]:
+        """The column types of the pass that an earlier job left open, if a first batch can go on with it."""
+        parts = self._claim.open_parts(split) if self._name == layout.PREDICTIONS else []
+        if not parts:
+            return {}
+        with resume.open_part(self._claim.run, parts[-1]) as file:
+            types = {column.name: column.type for column in file.schema_arrow if column.name != "split"}
+        if "id" not in types:
+            warn_user(
+                f"The rows that were logged for the split {split!r} have no ids, so it starts again: log all of "
+                "it. To go on from the middle of a pass, give ids. To start again without this warning, call "
+                "end_pass() first."
+            )
+            return {}
+        _check_names(split, list(types), columns)
+        return {name: _common(name, self._types.get(name), kind) for name, kind in types.items()}
+
+    def end_passes(self) -> dict[str, int]:
+        """After a flush: whatever comes next for a split starts a new pass. Gives each split's last pass."""
         for current in self._passes.values():
             current.ended = True
+        inherited = self._claim.resume_point.passes.get(self._name, {})
+        return inherited | {split: current.turn for split, current in self._passes.items()}
 
     def flush(self, wait: bool = True) -> None:
         """Write what is held. Unless told to `wait`, a thread does it, and the next flush reports a failure."""
@@ -95,7 +123,7 @@ class Parts:
                 self._seal(split, current)
             if wait:
                 self._save_all()
-                self._retire([part for part in self.written if part.turn < self._passes[part.split].turn])
+                self._retire()
                 if self._widened:
                     self._rewrite()
             elif self._unsaved:
@@ -132,30 +160,17 @@ class Parts:
 
     def _save(self, part: Part, table: pa.Table) -> None:
         self._claim.check_owner()
-        self.folder.mkdir(exist_ok=True)
-        flat = [column.name for column in table.schema if not pa.types.is_nested(column.type)]
-        repetitive = [name for name in flat if name != "id" and not pa.types.is_floating(table[name].type)]
-        with atomic(self.folder / part.name) as scratch, scratch.open("wb") as file:
-            pq.write_table(
-                table,
-                file,
-                row_group_size=max(GROUP_BYTES * len(table) // max(table.nbytes, 1), 1),
-                use_dictionary=repetitive,
-                write_statistics=flat,
-                write_page_checksum=True,
-            )
+        write_part(self.folder / part.name, table)
         self.written[part] = table.schema
 
-    def _retire(self, parts: list[Part]) -> None:
+    def _retire(self) -> None:
         """Take earlier passes out of the folder, so that any reader of it sees the rows that evalkit does."""
-        for part in parts:
-            if self._earlier is None:
-                (self.folder / part.name).unlink(missing_ok=True)
-            else:
-                earlier = self._claim.folder / self._earlier
-                earlier.mkdir(exist_ok=True)
-                (self.folder / part.name).replace(earlier / part.name)
-            del self.written[part]
+        earlier = None if self._earlier is None else self._claim.folder / self._earlier
+        for part in [*self._inherited, *self.written]:
+            if part.split in self._passes and part.turn < self._passes[part.split].turn:
+                retire_part(self.folder / part.name, earlier)
+                self.written.pop(part, None)
+                self._inherited.discard(part)
 
     def _rewrite(self) -> None:
         """Bring older parts up to the wider types, since pandas takes the first part's for all of them."""
@@ -169,8 +184,7 @@ class Parts:
         self._widened = False
 
     def sizes(self) -> dict[str, int]:
-        files = (self.folder / part.name for part in self.written)
-        return {f"{self.folder.name}/{file.name}": file.stat().st_size for file in files}
+        return part_sizes(self.folder / part.name for part in self.written)
 
 
 def _check_names(split: str, names: list[str], columns: Columns) -> None:

@@ -38,6 +38,7 @@ from evalkit.writing.history import History
 from evalkit.writing.parts import Parts
 from evalkit.writing.pictures import PictureEncoder
 from evalkit.writing.processes import Team, confirm_team, find_team, is_worker_starting
+from evalkit.writing.resume import ids_by_part
 
 FLUSH_BYTES = 1 << 25
 # Rows wait for a tenth of the run's age, within these bounds, so a long run does not make countless parts.
@@ -45,6 +46,9 @@ FLUSH_SECONDS = (2.0, 60.0)
 # history.csv is written whole. Past this many epochs, those that come in quick succession are saved together.
 SHORT_HISTORY = 100
 HISTORY_SECONDS = 2.0
+
+
+_SETTINGS = ("classes", "task", "score_kind", "threshold", "group")  # that a resumed run cannot change
 
 
 class _PicklingRefused(InputError, TypeError):
@@ -72,7 +76,8 @@ class RunWriter:
 
     `mean` and `std` undo the pictures' normalisation, and `layout` ("CHW" or "HWC") settles an ambiguous
     shape. An existing run is refused unless `overwrite` is set. It then stays whole until the new one has
-    predictions on disk, and card.yaml, reports and edited files are kept.
+    predictions on disk, and card.yaml, reports and edited files are kept. With `resume`, an existing run is
+    carried on instead: an epoch or an id that is logged again replaces the old one. See `logged_ids`.
 
     Under torchrun, Lightning's DDP or srun, every rank makes a writer for the same `path`. Pass
     ``distributed=False`` if this process alone writes the run. The run counts as complete once `close` is
@@ -94,8 +99,11 @@ class RunWriter:
         std: Any = None,
         layout: str | None = None,
         overwrite: bool = False,
+        resume: bool = False,
         distributed: bool = True,
     ) -> None:
+        if overwrite and resume:
+            raise InputError("overwrite replaces a run and resume carries it on. Pass only one of them.")
         self.path = Path(path).expanduser().resolve()
         self._problem = Problem.declared(classes, task, score_kind, threshold)
         self._group = batch.checked_group(group)
@@ -111,15 +119,58 @@ class RunWriter:
         self._opened, self._stopped = time.monotonic(), False
         self._process: int | None = None  # the only one that may write
         if not is_worker_starting():
-            self._open(find_team() if distributed else Team(), overwrite)
+            self._open(find_team() if distributed else Team(), overwrite, resume)
 
-    def _open(self, team: Team, overwrite: bool) -> None:
+    def _open(self, team: Team, overwrite: bool, resume: bool) -> None:
+        load = self._load_records if resume else None
         with self._writing():
-            self._claim = RunClaim(self.path, team, self._about(self._facts), overwrite)
+            self._claim = RunClaim(self.path, team, self._about(self._facts), overwrite, load)
+        if pixel_range := self._claim.status.pixel_range:
+            self._shown = pixel_range[0], pixel_range[1]
         self._predictions = Parts(self._claim, layout.PREDICTIONS, layout.EARLIER, distinct_ids=True)
         self._references = Parts(self._claim, layout.REFERENCES, None, distinct_ids=False)
         self._process = os.getpid()
         atexit.register(self._flush_quietly)
+
+    def _load_records(self) -> None:
+        """Take over the settings, facts and history of the run that is being resumed."""
+        about_file, history_file = self.path / layout.ABOUT, self.path / layout.HISTORY
+        about = layout.read_json(about_file) if about_file.exists() else {}
+        if about.get("format_version", 1) not in range(1, layout.FORMAT_VERSION + 1):
+            raise InputError(f"The run in {self.path} has a newer format. Upgrade evalkit to resume it.")
+        stored = about | {"group": layout.declared_group(about)}
+        has_rows = any(layout.parts_in(self.path / folder) for folder in layout.PART_FOLDERS)
+        settings = {}
+        for name in _SETTINGS:
+            given, old = self._declared().get(name), stored.get(name)
+            if given not in (None, old) and (old is not None or has_rows):
+                raise InputError(
+                    f"The run in {self.path} has {name}={old!r:.80}, so it cannot be resumed with "
+                    f"{name}={given!r:.80}. Pass the same settings, or start again with overwrite=True."
+                )
+            settings[name] = old if given is None else given
+        self._group = settings.pop("group")
+        # Declared classes are kept as they were given, since run.json has blank names in quotes.
+        classes = self._problem.classes.labels if self._classes else settings["classes"]
+        self._problem, self._classes = (
+            Problem.declared(**settings | {"classes": classes}),
+            settings["classes"],
+        )
+        facts = {name: value for name, value in about.items() if name not in self._declared()}
+        self._facts = facts | {name: value for name, value in self._facts.items() if value is not None}
+        if history_file.exists():
+            self._history.load(history_file)
+
+    def logged_ids(self, split: str = "test") -> set[int | str]:
+        """The ids that the earlier job logged in a pass over `split` which it left open, on any rank.
+
+        After ``resume=True``, rows with these ids can be skipped. The set is empty if there is no such pass.
+        """
+        with self._using(split):
+            ids = ids_by_part(self.path, self._claim.open_parts(split))
+            if ids:
+                self._claim.continue_pass(split)
+            return {one for column in ids.values() for one in column.to_pylist()}
 
     def __getstate__(self) -> dict[str, Any]:
         """A new worker gets a copy that cannot write, so that a data set which holds a writer still loads."""
@@ -218,8 +269,9 @@ class RunWriter:
         """
         with self._using():
             self._flush(wait=True)
-            self._predictions.end_passes()
             self._references.end_passes()
+            if (ended := self._predictions.end_passes()) != self._claim.status.ended:
+                self._claim.save_status(ended=ended)
 
     @_not_repeated_by_workers
     def log_epoch(self, epoch: float | None = None, **values: Any) -> None:
@@ -329,14 +381,15 @@ class RunWriter:
         with self._lock, self._writing():
             if self._stopped:
                 return
+            if closed and self._history.drop_abandoned():
+                self._history_changed = True
             self.flush()
             # One rank's share may be empty, and the run still needs its record.
             is_needed = closed and self._claim.status.ranks > 1
             if self._claim.waiting and (self._predictions.written or is_needed):
                 self._claim.replace_old_run()
             self._save_last_records()
-            parts = self._predictions.sizes() | self._references.sizes()
-            self._claim.save_status(closed=closed, owner="", parts=parts)
+            self._claim.release(closed, self._predictions.sizes() | self._references.sizes())
             self._stopped = True
             atexit.unregister(self._flush_quietly)
             if self._claim.waiting:
