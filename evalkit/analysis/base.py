@@ -48,9 +48,13 @@ class RowSet:
 
     key: str  # for `data-set` in a template
     title: str
-    examples: Sequence[int]  # those that the page holds
+    examples: Sequence[int]  # those that must have their pictures, as its section shows them
     total: int
-    rows: np.ndarray = not_in_json()  # all that it stands for, right and wrong, ascending
+    rows: np.ndarray = not_in_json()  # all that it stands for, right and wrong
+    _: KW_ONLY
+    kind: str = "Part"  # names the gallery's menu that offers it. Two sets of one kind are never combined.
+    ranking: str | None = None  # if `rows` are in an order that the gallery should keep, that order's title
+    extra: Mapping[str, Any] = frozendict()  # JSON data for scripts, which find it in `selection.sets`
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,8 @@ class Analysis[Result]:
     findings: Callable[[Result, Context], Iterable[Finding]] = nothing
     row_sets: Callable[[Result, Context], Iterable[RowSet]] = nothing
     columns: Callable[[Result, Context], Mapping[str, np.ndarray]] = no_keys  # to add to the table of rows
+    # For the page's scripts: JSON data by name, and then by row. See `Album.add_details`.
+    details: Callable[[Result, Results], Mapping[str, Mapping[int, Any]]] = no_keys
     to_json: Callable[[Any, Results], Mapping[str, Any]] | None = None
     tables: Mapping[str, Callable[[Result, Results], Columns]] = frozendict()  # for `Evaluation.table`
     empty: Any = None  # stands for its result when it has none

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.privacy import public
+from evalkit.analysis.example_table import MOST_ROWS, ExampleTable, example_table, shortened, shown_value
+from evalkit.errors import counted, listing
 from evalkit.metrics.rows import RowTable
 from evalkit.metrics.scores import probabilities
 from evalkit.runs import arrow
@@ -20,11 +21,15 @@ PICTURE_BYTES = 5_000_000  # for the mistakes; the other sections' pictures are 
 CROWDED = 30
 CORRECT_A_CLASS = 4
 CORRECT_CLASSES = 60
-TEXT_LENGTH = 600
+LEADING = 100  # the very worst mistakes keep their pictures, whatever their cells
+SMALL_RUN = 1_000  # rows; up to here, right rows have their pictures too if there is room
+EXCERPT = 600  # characters; the page's table has whole texts
 
 
 @dataclass(frozen=True)
 class Example:
+    """A row with all that a page can show of it."""
+
     id: str
     true: float  # a class position, or a value
     predicted: float
@@ -36,6 +41,7 @@ class Example:
     text: str | None = None
     metadata: Mapping[str, str] = frozendict()  # analysed columns only
     picture: str | None = None  # a data URI; in a gallery with pictures, None means that it is unreadable
+    row: int = -1  # its position in the split
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,23 @@ class Gallery:
     text: bool = False
     unreadable: int = 0  # of the pictures wanted here
     columns: tuple[str, ...] = ()  # the metadata that examples carry
+    table: ExampleTable | None = field(default=None, compare=False)  # every row, up to a limit
+
+    @property
+    def contents(self) -> str:
+        """What of the user's data the page holds, so that they know before sending it."""
+        details = self.table.details if self.table else {}
+        total = len(self.table or ())
+        counts = {
+            "pictures": sum(example.picture is not None for example in self.examples.values()),
+            "file names": len(details.get("file", ())),
+            "text": len(details.get("text", ())),
+            listing(self.columns, most=8): len(details.get("metadata", ())),
+        }
+        parts = [f"the ids and labels of {counted(total, 'row')}"]
+        parts += [f"the {name} of {'all' if n == total else f'{n:,}'}" for name, n in counts.items() if n]
+        remedy = " --no-images leaves out pictures and text." if counts["pictures"] or counts["text"] else ""
+        return f"The page contains {'; '.join(parts)}.{remedy}"
 
 
 @dataclass(frozen=True)
@@ -86,9 +109,18 @@ def list_mistakes(source: Rows, table: RowTable, worst: np.ndarray) -> Mistakes:
 
 def choose_mistakes(table: RowTable, worst: np.ndarray, pictures: Pictures | None, most: int) -> np.ndarray:
     """Those of the `worst` rows that a page has room for: `most`, or fewer if their `pictures` are large."""
-    sizes = [len(uri) for uri in pictures.data_uris(worst[:12]) if uri] if pictures and len(worst) else []
-    budget = min(most, PICTURE_BYTES * len(sizes) // sum(sizes)) if sizes else most
-    return worst[spread_across_cells(table.target[worst], table.predicted[worst], len(table.classes), budget)]
+    budget = _room(pictures, worst, most)
+    leading, rest = np.split(worst, [min(LEADING, budget // 2)])
+    cells = table.target[rest], table.predicted[rest]
+    return np.concatenate(
+        [leading, rest[spread_across_cells(*cells, len(table.classes), budget - len(leading))]]
+    )
+
+
+def _room(pictures: Pictures | None, rows: np.ndarray, most: int) -> int:
+    """How many rows like these fit on a page with their pictures."""
+    sizes = [len(uri) for uri in pictures.data_uris(rows[:12]) if uri] if pictures and len(rows) else []
+    return min(most, PICTURE_BYTES * len(sizes) // sum(sizes)) if sizes else most
 
 
 def spread_across_cells(target: np.ndarray, predicted: np.ndarray, k: int, budget: int) -> np.ndarray:
@@ -121,16 +153,25 @@ def gather_gallery(
     columns: Sequence[str],
     images: bool,
 ) -> Gallery:
-    """These `mistakes`, the rows `cited` elsewhere, and a few right rows of each class, the `confused` ones first."""
+    """The table of rows, and examples in full.
+
+    Those are the `mistakes`, the rows `cited` elsewhere, and a few right rows of each class, the `confused`
+    ones first.
+    """
     columns = tuple(dict.fromkeys(columns))
     correct = _correct(
         table, list(dict.fromkeys([*confused, *range(min(len(table.classes), CORRECT_CLASSES))]))
     )
-    wanted = sorted(cited.union(mistakes.tolist(), *correct.values()))
-    found = examples(source, table, np.array(wanted, int), columns, images)
     has_pictures = images and source.pictures is not None
+    wanted = np.array(sorted(cited.union(mistakes.tolist(), *correct.values())), int)
+    if len(table) <= SMALL_RUN:
+        every = np.arange(len(table))
+        wanted = (
+            every if len(table) <= _room(source.pictures if images else None, every, SMALL_RUN) else wanted
+        )
+    found = examples(source, table, wanted, columns, images)
     return Gallery(
-        examples=dict(zip(wanted, found, strict=True)),
+        examples=dict(zip(wanted.tolist(), found, strict=True)),
         mistakes=tuple(mistakes.tolist()),
         total=int(np.count_nonzero(table.wrong)),
         correct=correct,
@@ -138,7 +179,21 @@ def gather_gallery(
         text=images and source.text is not None,
         unreadable=sum(example.picture is None for example in found) if has_pictures else 0,
         columns=columns,
+        table=example_table(source, table, _held_rows(table, wanted), wanted, columns, images),
     )
+
+
+def _held_rows(table: RowTable, cited: np.ndarray) -> np.ndarray:
+    """The mistakes, worst first, and then the right rows, up to `MOST_ROWS`. The `cited` rows are never left out."""
+    worst = worst_first(table, np.flatnonzero(table.wrong), MOST_ROWS)
+    is_extra = np.zeros(len(table), bool)
+    if room := MOST_ROWS - len(worst):
+        right = np.flatnonzero(~table.wrong)
+        is_extra[right[arrow.spread_rows(len(right), room)]] = True
+    is_extra[cited] = True
+    is_extra[worst] = False
+    milder = worst_first(table, np.flatnonzero(is_extra & table.wrong))
+    return np.concatenate([worst, milder, np.flatnonzero(is_extra & ~table.wrong)])
 
 
 def _correct(table: RowTable, classes: list[int]) -> dict[int, tuple[int, ...]]:
@@ -160,6 +215,7 @@ def examples(
     wanted = np.asarray(wanted, int)
     fields: dict[str, Sequence[Any]] = {
         "id": [masked(name) for name in rows.names(wanted)],
+        "row": wanted.tolist(),
         "true": table.target[wanted].tolist(),
         "predicted": table.predicted[wanted].tolist(),
     }
@@ -168,9 +224,9 @@ def examples(
         "margin": "margin",
         "loss": "log_loss" if table.scores else "error",
     }
-    for field, column in columns_by_field.items():
+    for name, column in columns_by_field.items():
         if column in table.columns:
-            fields[field] = table.columns[column][wanted].tolist()
+            fields[name] = table.columns[column][wanted].tolist()
     if table.scores and len(wanted):
         fields["top"] = _top(probabilities(table.scores.matrix.take(wanted), table.scores.keys.kind))
     if rows.pictures is not None:
@@ -178,10 +234,12 @@ def examples(
         if images:
             fields["picture"] = rows.pictures.data_uris(wanted)
     if rows.text is not None and images:
-        fields["text"] = [_shortened(text or "") for text in arrow.take(rows.text, wanted).to_pylist()]
+        fields["text"] = [
+            shortened(text or "", EXCERPT) for text in arrow.take(rows.text, wanted).to_pylist()
+        ]
     values = {column: arrow.take(rows.metadata[column], wanted).to_pylist() for column in columns}
     fields["metadata"] = [
-        {column: _shown(cells[i]) for column, cells in values.items() if cells[i] is not None}
+        {column: shown_value(cells[i]) for column, cells in values.items() if cells[i] is not None}
         for i in range(len(wanted))
     ]
     return [
@@ -197,11 +255,3 @@ def _top(scores: np.ndarray) -> list[tuple[tuple[int, float], ...]]:
         places.append(zip(best.tolist(), scores[rows, best].tolist(), strict=True))
         scores[rows, best] = -np.inf
     return [tuple(place for place in row if math.isfinite(place[1])) for row in zip(*places, strict=True)]
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= TEXT_LENGTH else text[:TEXT_LENGTH] + "…"
-
-
-def _shown(value: object) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else _shortened(public(str(value)))

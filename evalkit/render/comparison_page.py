@@ -6,18 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
+from evalkit.analysis.example_table import ExampleTable
 from evalkit.analysis.gallery import Example
 from evalkit.analysis.training import Training
 from evalkit.comparison.changes import ChangedRow, ClassChange, ComparisonResults, RunComparison
 from evalkit.formatting import percent, signed
 from evalkit.matrices import FULL_MATRIX, Grid, difference_grid
 from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.rows import RowTable
 from evalkit.render.album import Album
 from evalkit.render.comparison import row_accounts
 from evalkit.render.geometry import Chart
 from evalkit.render.page import render_document
 from evalkit.render.plots import training_curves
 from evalkit.render.words import change_text
+from evalkit.runs.arrow import from_strings
 from evalkit.tasks import TASKS
 from evalkit.tasks.task import Task
 
@@ -28,9 +31,10 @@ def render_comparison(results: ComparisonResults, templates: Path | None = None)
     """The page. A file in the `templates` folder takes the place of the built-in one of its name."""
     task = TASKS[results.task]
     rows = [row for one in results.comparisons for row in (*one.fixed_rows, *one.broken_rows)]
-    album = Album(
-        task, results.classes, pictures=any(row.picture for row in rows), text=any(row.text for row in rows)
-    )
+    pictures, text = any(row.picture for row in rows), any(row.text for row in rows)
+    found, notes = _examples(rows, task, results.classes)
+    places = {id(row): i for i, row in enumerate(rows)}
+    album = Album(task, results.classes, _table(found, notes, results.classes), pictures=pictures, text=text)
     curves = _overlaid(results)
     sections = (
         ("verdict", "Verdict", True),
@@ -52,7 +56,8 @@ def render_comparison(results: ComparisonResults, templates: Path | None = None)
         accounts=row_accounts(results),
         listed_classes=lambda one: _worst_first(one)[: CLASS_ROWS // len(results.comparisons)],
         difference=lambda one: _difference(one, results.classes),
-        shown=lambda changed: _examples(changed, task, results.classes),
+        shown=lambda changed: [[part[places[id(row)]] for row in changed] for part in (found, notes)],
+        data={"metadata": ["The base said"]},
         change_text=change_text,
         signed=signed,
         reach=_reach,
@@ -92,11 +97,26 @@ def _examples(
                 row.new_confidence,
                 loss=math.nan if classes else abs(row.new - row.true),
                 text=row.text,
-                metadata={"The base said": before},
                 picture=row.picture,
+                row=len(examples),
             )
         )
     return examples, notes
+
+
+def _table(found: list[Example], notes: list[str], classes: tuple[str, ...]) -> ExampleTable:
+    true, predicted, confidence = (
+        np.array([getattr(example, name) for example in found])
+        for name in ("true", "predicted", "confidence")
+    )
+    facts = RowTable(true, predicted, true != predicted, {"confidence": confidence}, classes)
+    details = {
+        "text": {example.row: example.text for example in found if example.text},
+        "metadata": {row: [note.removeprefix("was ")] for row, note in enumerate(notes)},
+    }
+    return ExampleTable(
+        np.arange(len(found)), from_strings([example.id for example in found]), facts, details
+    )
 
 
 def _overlaid(results: ComparisonResults) -> list[Chart]:

@@ -1,12 +1,12 @@
-"""What the gallery's scripts need in order to filter, sort and review: plain data, bounded in size."""
+"""What a report's gallery and its scripts need, beside the table of rows."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.base import Finding
+from evalkit.analysis.base import Finding, RowSet
+from evalkit.analysis.example_table import LONGEST_TEXT
 from evalkit.analysis.gallery import Example
 from evalkit.analysis.ranking import SCORE_TILES
 from evalkit.analysis.results import Results
@@ -14,13 +14,15 @@ from evalkit.formatting import cut as cut  # for templates
 from evalkit.matrices import FULL_MATRIX
 from evalkit.reading.columns.no_answer import NO_ANSWER
 from evalkit.render.album import Album
-from evalkit.runs.arrow import from_strings
 from evalkit.runs.masking import masked
-from evalkit.runs.spreadsheet import escape
 from evalkit.tasks import TASKS
 
 SAMPLES = 4
-REVIEW_CLASSES = 5_000  # offered as the right label; beyond this, only those that the page names
+# What the gallery's switch chooses between, by the value of the table's column `outcome`.
+OUTCOMES = (
+    {"key": "wrong", "title": "Mistakes"},
+    {"key": "right", "title": "Right", "heading": "Rows predicted correctly"},
+)
 
 
 def held(results: Results, rows: Iterable[int]) -> list[Example]:
@@ -31,6 +33,13 @@ def held(results: Results, rows: Iterable[int]) -> list[Example]:
 def evidence(results: Results, finding: Finding) -> list[Example]:
     """Examples to show beside a finding, worst first; none where no example would bear it out."""
     return held(results, finding.examples)
+
+
+def finding_key(results: Results, finding: Finding) -> str | None:
+    """What a link's `data-set` must be to open this finding's rows, if it has any."""
+    if finding.rows is None or results.gallery.table is None:
+        return None
+    return next(f"finding-{i}" for i, one in enumerate(results.findings) if one is finding)
 
 
 def samples(results: Results, position: int) -> list[Example]:
@@ -59,89 +68,45 @@ def balance_rows(results: Results) -> list[int]:
     return [*order[:4], *order[-4:]]
 
 
-def explorer_data(results: Results, album: Album, listed: Sequence[int]) -> dict[str, Any]:
-    """Add the gallery to the album, and describe it by the album's numbers.
-
-    `listed` holds the positions of the classes in the per-class table.
-    """
+def explorer_data(results: Results, album: Album) -> dict[str, Any]:
+    """Add the gallery and each analysis's details to the album, and give the rest of what scripts read."""
     gallery = results.gallery
-    key = {row: album.add(example) for row, example in gallery.examples.items()}
-    data: dict[str, Any] = {
-        "mistakes": [key[row] for row in gallery.mistakes],
-        "total": gallery.total,
-        "orders": {name: [key[row] for row in rows] for name, rows in orders(results).items()},
-        "sets": {
-            rows.key: {"title": rows.title, "keys": [key[row] for row in rows.examples], "total": rows.total}
-            for rows in results.row_sets
-        },
-    }
-    if results.cells is None:
-        return data
-    cells = _linked_cells(results, listed)
-    named = sorted({*listed, *(position for cell in cells for position in cell)})
-    offered = range(len(results.classes)) if len(results.classes) <= REVIEW_CLASSES else named
-    names = {position: results.classes[position] for position in offered}
+    for example in gallery.examples.values():
+        album.add(example)
+    for analysis in TASKS[results.task].analyses:
+        if result := results.analyses[analysis.key]:
+            album.add_details(analysis.details(result, results))
     corrected = results.corrections.labels if results.corrections else ()
-    applied = [(masked(name), label) for name, label in corrected]
-    texts = [*names.values(), *(example.id for example in album.examples), *chain(*applied)]
-    return data | {
-        "classes": names,
+    return {
+        "n": results.n,
+        "total": gallery.total,
+        "orders": album.orders(),
+        "outcomes": OUTCOMES if results.classes else (),
+        "sets": {rows.key: set_data(rows, album) for rows in (*results.row_sets, *_finding_sets(results))},
+        "metadata": gallery.columns,
+        "longestText": LONGEST_TEXT,
         "noAnswer": NO_ANSWER,
-        "cells": [(int(example.true), int(example.predicted)) for example in album.examples],
-        "correct": {position: [key[row] for row in rows] for position, rows in gallery.correct.items()},
-        "totals": _totals(results, cells, named),
-        "escaped": _escaped(texts),
-        "applied": applied,
+        "applied": [(masked(name), *labels) for name, *labels in corrected],
         "madeFor": results.made_for,
         # Browsers give all local files one store, so its key names both the rows and the run.
         "store": f"{results.made_for} {results.run_digest}",
     }
 
 
-def orders(results: Results) -> dict[str, list[int]]:
-    """The gallery's rows in each order that its examples allow. The first is the default."""
-    examples = results.gallery.examples
-    rows = list(dict.fromkeys([*results.gallery.mistakes, *examples]))
-    keys = TASKS[results.task].orders
-    values = {name: np.array([key(examples[row]) for row in rows]) for name, key in keys.items()}
+def set_data(rows: RowSet, album: Album) -> Mapping[str, Any]:
+    """A `RowSet` as `page.sets` has it."""
     return {
-        name: [rows[i] for i in np.argsort(value, kind="stable")]
-        for name, value in values.items()
-        if not np.isnan(value).all()
+        **rows.extra,
+        "title": rows.title,
+        "kind": rows.kind,
+        "total": rows.total,
+        "ranking": rows.ranking,
+        "keys": album.pack_rows(rows.rows, keep_order=rows.ranking is not None),
     }
 
 
-def _linked_cells(results: Results, listed: Sequence[int]) -> set[tuple[int, int]]:
-    """Every cell that something on the page can select."""
-    whole = [range(len(results.classes))] if len(results.classes) <= FULL_MATRIX else []
-    blocks: list[Sequence[int]] = [*whole, *(group.classes for group in results.groups)]
-    cells = {(int(i), int(j)) for block in blocks for i in block for j in block}
-    cells |= {(pair.true, pair.predicted) for pair in results.pairs}
-    cells |= {(i, to[0]) for i in listed if (to := results.per_class[i].mistaken_for)}
-    cells |= {
-        (f.true, f.true if f.predicted is None else f.predicted)
-        for f in results.findings
-        if f.true is not None
-    }
-    for example in results.gallery.examples.values():
-        cells |= {(int(example.true), j) for j in (int(example.predicted), *(j for j, _ in example.top))}
-    return cells
-
-
-def _totals(results: Results, cells: Iterable[tuple[int, int]], named: Sequence[int]) -> dict[str, int]:
-    """Rows by selection: "3,5" is a cell, "3," a true class's mistakes and ",5" a predicted class's."""
-    counts = results.cells
-    assert counts is not None
-    wanted = np.isin(counts.true * counts.k + counts.predicted, [i * counts.k + j for i, j in cells])
-    found = zip(counts.true[wanted], counts.predicted[wanted], counts.count[wanted], strict=True)
-    totals = {f"{i},{j}": int(count) for i, j, count in found}
-    hits, support, predicted = counts.margins
-    for i in named:
-        totals |= {f"{i},": int(support[i] - hits[i]), f",{i}": int(predicted[i] - hits[i])}
-    return {selection: total for selection, total in totals.items() if total}
-
-
-def _escaped(texts: list[str]) -> list[tuple[str, str]]:
-    """How a CSV must spell those of these texts that a spreadsheet would otherwise run."""
-    spelled = escape(from_strings(texts)).to_pylist()
-    return [(text, safe) for text, safe in zip(texts, spelled, strict=True) if text != safe]
+def _finding_sets(results: Results) -> Iterator[RowSet]:
+    for place, finding in enumerate(results.findings, 1):
+        if (key := finding_key(results, finding)) and finding.rows is not None:
+            title = f"Finding {place}: {finding.code.replace('-', ' ')}"
+            yield RowSet(key, title, finding.examples, len(finding.rows), finding.rows, kind="Finding")

@@ -15,6 +15,7 @@ from evalkit.analysis.gallery import Example
 from evalkit.analysis.results import Results
 from evalkit.render import explorer, plots
 from evalkit.render.album import Album
+from evalkit.render.bundling import bundle
 from evalkit.render.card import card_html
 from evalkit.render.environment import environment
 from evalkit.render.overrides import rendering
@@ -27,7 +28,12 @@ def render_page(results: Results, templates: Path | None = None) -> str:
     """The report. A file in the `templates` folder takes the place of the built-in one of its name."""
     task, gallery = TASKS[results.task], results.gallery
     album = Album(
-        task, results.classes, pictures=gallery.pictures, text=gallery.text, score_kind=results.score_kind
+        task,
+        results.classes,
+        gallery.table,
+        pictures=gallery.pictures,
+        text=gallery.text,
+        score_kind=results.score_kind,
     )
     weakest = weakest_first(results.per_class)[:CLASS_ROWS]
     return render_document(
@@ -38,7 +44,7 @@ def render_page(results: Results, templates: Path | None = None) -> str:
         sections=_sections(results),
         headline=list(results.headline),
         weakest=weakest,
-        data=explorer.explorer_data(results, album, [position for position, _ in weakest]),
+        data=explorer.explorer_data(results, album),
         card=card_html(results, templates),
         explorer=explorer,
         matrices=matrices,
@@ -52,7 +58,8 @@ def render_document(name: str, templates: Path | None, album: Album, **context: 
     def inline(names: Iterable[str]) -> Markup:
         # Read, not rendered: styles and scripts hold no data, and compiling them would cost time.
         assert env.loader is not None
-        return Markup("\n".join(env.loader.get_source(env, name)[0] for name in names))
+        loader = env.loader
+        return Markup(bundle(names, lambda name: loader.get_source(env, name)[0]))
 
     with rendering(templates) as env:
         return env.get_template(name).render(

@@ -84,7 +84,7 @@ def _breakdowns(results: Results) -> Iterator[str]:
 
 def contents_line(results: Results) -> str:
     """What of the user's data the report holds, so that they know before sending it."""
-    return _contents(list(results.gallery.examples.values()), results.gallery.columns)
+    return results.gallery.contents
 
 
 def comparison_contents(results: ComparisonResults) -> str:

@@ -1,5 +1,9 @@
 """The filters that templates write figures with. Metrics are given by name."""
 
+import re
+
+from markupsafe import Markup
+
 from evalkit.analysis.recorded import written
 from evalkit.errors import counted, listing
 from evalkit.formatting import number, p_value, percent, precise, stretch
@@ -15,6 +19,18 @@ SCORE_KINDS = {
     "logits": "logits",
     "ranking": "ranking scores, which are not probabilities",
 }
+_RIGHT_TO_LEFT = r"\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"
+_QUOTATION = rf"(?<=“)(?=[^“”]*[{_RIGHT_TO_LEFT}])[^“”]*(?=”)"
+_WORDS = rf"[{_RIGHT_TO_LEFT}](?:[{_RIGHT_TO_LEFT} \d\u200c]*[{_RIGHT_TO_LEFT}])?"
+_OTHER_DIRECTION = re.compile(f"({_QUOTATION}|{_WORDS})")
+
+
+def isolated(sentence: str) -> Markup:
+    """One of our sentences as HTML, in which a user's right-to-left words cannot reorder their neighbours."""
+    parts = _OTHER_DIRECTION.split(sentence)
+    return Markup().join(
+        Markup("<bdi>{}</bdi>").format(part) if i % 2 else part for i, part in enumerate(parts)
+    )
 
 
 def metric(name: str) -> Metric:
@@ -36,7 +52,7 @@ def class_count(classes: tuple[str, ...]) -> str:
 FILTERS = {
     **{
         one.__name__: one
-        for one in (counted, listing, masked, number, p_value, percent, precise, stretch, written)
+        for one in (counted, isolated, listing, masked, number, p_value, percent, precise, stretch, written)
     },
     "thousands": "{:,}".format,
     "metric": metric,

@@ -1,11 +1,20 @@
 // What is selected lives in the URL's fragment, such as #true=3&predicted=5, so that it can be shared.
 // A fragment without "=" names a section; beside a selection, that is `at`.
+import "./page.js";
+
 const watchers = [];
 let state = readAddress();
+let lastStep; // the fragment before the last step
+let stepIsSpare = false; // whether this entry in the history only repeats the one before
 
 function readAddress() {
   const fragment = location.hash.slice(1);
   return fragment.includes("=") ? Object.fromEntries(new URLSearchParams(fragment)) : { at: fragment };
+}
+
+function fragmentOf(values) {
+  const entries = Object.entries(values).filter(([, value]) => value);
+  return entries.length === 1 && values.at ? values.at : String(new URLSearchParams(entries));
 }
 
 function watch(watcher) {
@@ -15,15 +24,24 @@ function watch(watcher) {
 
 // An empty value removes its key. A `step` can be undone with the browser's Back button.
 function update(changes, step = false) {
-  const entries = Object.entries({ ...state, ...changes }).filter(([, value]) => value);
-  state = Object.fromEntries(entries);
-  const fragment = entries.length === 1 && state.at ? state.at : new URLSearchParams(entries);
+  const before = fragmentOf(state);
+  state = Object.fromEntries(Object.entries({ ...state, ...changes }).filter(([, value]) => value));
+  const isStep = step && fragmentOf(state) !== before;
   try {
-    history[step ? "pushState" : "replaceState"](null, "", `#${fragment}`);
+    history[isStep && !stepIsSpare ? "pushState" : "replaceState"]({}, "", `#${fragmentOf(state)}`);
   } catch {
     // A notebook's frame has no address of its own.
   }
+  lastStep = isStep ? before : lastStep;
+  stepIsSpare &&= !step;
   watchers.forEach((watcher) => watcher());
+}
+
+// Takes back the last step. Going back in the history would take effect only later, so the entry stays, and
+// the next step uses it or Back passes over it.
+function undoStep(changes) {
+  update(changes);
+  stepIsSpare = lastStep === fragmentOf(state);
 }
 
 function goTo(id) {
@@ -34,12 +52,14 @@ function goTo(id) {
   target.scrollIntoView();
 }
 
-addEventListener("hashchange", () => {
-  state = readAddress();
+addEventListener("popstate", () => {
+  if (stepIsSpare && fragmentOf(readAddress()) === fragmentOf(state)) history.back();
+  [state, lastStep, stepIsSpare] = [readAddress(), undefined, false];
   watchers.forEach((watcher) => watcher());
 });
 
-onClick("a[href^='#']:not([data-true], [data-predicted], [data-set])", (link, event) => {
+onClick("a[href^='#']:not([data-true], [data-predicted], [data-set], [data-show])", (link, event) => {
+  if (opensElsewhere(event)) return;
   event.preventDefault();
   update({ at: link.hash.slice(1) }, true);
   goTo(state.at);

@@ -1,8 +1,12 @@
 // The reader's marks. They live in the browser's storage, which every tab and report of one run shares.
 // By id, each is { label, was, downloaded }: the new label, the one that the page showed when it was first
 // marked, and the one in the last download, if any.
-const applied = new Map(page.applied); // corrections that this report was scored with
-const shownLabels = new Map([...page.examples.map((example) => [example.id, example.true]), ...applied]);
+import "./csv.js";
+import "./table.js";
+
+const DROP = false; // in place of a label: leave the row out
+const applied = new Map(page.applied.map(([id, label]) => [id, label ?? DROP])); // what this report was scored with
+const originalLabels = new Map(page.applied.map(([id, , original]) => [id, original]));
 let marks = new Map(recall(page.store));
 let marksStored = true; // false where storage is forbidden or full, so that only this tab has them
 
@@ -17,12 +21,18 @@ function changeMarks(change) {
   marksStored = remember(page.store, [...marks]);
 }
 
-function setMark(example, label) {
+// `shown` is the label that this report gives the row.
+function setMark(id, shown, label) {
   changeMarks(() => {
-    const { downloaded, was = example.true } = isSuperseded(example.id) ? {} : (marks.get(example.id) ?? {});
-    if (label === example.true && downloaded === undefined) marks.delete(example.id);
-    else marks.set(example.id, { label, was, downloaded });
+    const { downloaded, was = shown } = isSuperseded(id) ? {} : (marks.get(id) ?? {});
+    if (label === shown && downloaded === undefined) marks.delete(id);
+    else marks.set(id, { label, was, downloaded, original: originalLabel(id) ?? shown });
   });
+}
+
+// The row's label before any correction or mark.
+function originalLabel(id) {
+  return originalLabels.get(id) ?? marks.get(id)?.original ?? marks.get(id)?.was;
 }
 
 // Once a downloaded mark has been through --corrections, the file has the last word: it may have been edited.
@@ -35,7 +45,7 @@ function isSuperseded(id) {
 // The label that a mark gives this row, unless the report shows that label already.
 function markedLabel(id) {
   const mark = marks.get(id);
-  if (!mark || isSuperseded(id) || mark.label === (shownLabels.get(id) ?? mark.was)) return undefined;
+  if (!mark || isSuperseded(id) || mark.label === (applied.get(id) ?? originalLabel(id))) return undefined;
   return mark.label;
 }
 
@@ -50,12 +60,33 @@ function idsNotDownloaded() {
   return [...marks].filter(isNew).map(([id]) => id);
 }
 
-// The CSV that --corrections reads. Corrections that this report used stay in, so a second round loses none.
-function correctionsFile() {
-  const escaped = new Map(page.escaped);
-  const field = (text) => `"${(escaped.get(text) ?? text).replaceAll('"', '""')}"`;
+// Every row that is to differ from the original labels. Corrections that this report used stay in, so a second
+// round loses none.
+function corrections() {
   const labels = new Map([...applied, ...markedIds().map((id) => [id, markedLabel(id)])]);
-  const lines = [...labels].map((row) => [...row, page.madeFor].map(field).join(","));
-  // The byte order mark tells Excel that the file is UTF-8.
-  return new Blob(["\ufeff", ["id,label,made_for", ...lines, ""].join("\n")], { type: "text/csv" });
+  return [...labels].filter(([id, label]) => label !== originalLabel(id));
+}
+
+// The CSV that --corrections reads.
+function correctionLines() {
+  const rows = corrections();
+  const hasDrops = rows.some(([, label]) => label === DROP);
+  const line = ([id, label]) => [id, label || "", page.madeFor, ...(hasDrops ? [label === DROP ? "yes" : ""] : [])];
+  return [["id", "label", "made_for", ...(hasDrops ? ["drop"] : [])], ...rows.map(line)];
+}
+
+// A browser would save a second corrections.csv under a name that the page cannot know, so each has its own.
+function downloadName(count = recall(`${page.store} downloads`) ?? downloadsHere) {
+  return count > 1 ? `corrections-${count}.csv` : "corrections.csv";
+}
+
+let downloadsHere = 0;
+
+function downloadCorrections() {
+  changeMarks(() => {
+    downloadsHere = (recall(`${page.store} downloads`) ?? downloadsHere) + 1;
+    remember(`${page.store} downloads`, downloadsHere);
+    downloadCsv(downloadName(), correctionLines());
+    for (const saved of marks.values()) saved.downloaded = saved.label;
+  });
 }

@@ -29,7 +29,7 @@ onClick("[data-swap]", () => update({ swap: state.swap ? "" : "1" }));
 function neighbour(link, [down, across]) {
   const rows = link.closest("table").rows;
   let [i, j] = [link.closest("tr").rowIndex, link.parentElement.cellIndex];
-  for (let cell; (cell = rows[(i += down)]?.cells[(j += across)]); ) {
+  for (let cell; (cell = rows[(i += down)]?.cells[(j += across)]);) {
     if (cell.querySelector("a")) return cell.querySelector("a");
   }
   return link;

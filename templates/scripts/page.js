@@ -1,14 +1,45 @@
 // The page's data and a few helpers. All the scripts are joined into one module and share its scope.
 // Text from the run is only ever set through textContent or an attribute, so it is never read as markup.
-const page = JSON.parse(document.getElementById("page-data").textContent);
+const page = {
+  sets: {},
+  orders: {},
+  outcomes: [],
+  metadata: [],
+  ...JSON.parse(document.getElementById("page-data").textContent),
+};
 const byId = (id) => document.getElementById(id);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const thousands = (count) => count.toLocaleString("en-US");
+const counted = (count, noun) => `${thousands(count)} ${noun}${count === 1 ? "" : "s"}`;
+const known = (entries, name) => entries !== undefined && Object.hasOwn(entries, name);
+const alphabet = new Intl.Collator("en", { numeric: true });
+const opensElsewhere = (click) => click.ctrlKey || click.metaKey || click.shiftKey;
+
+function memoised(compute) {
+  const values = new Map();
+  return (name) => {
+    if (!values.has(name)) values.set(name, compute(name));
+    return values.get(name);
+  };
+}
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
+}
+
+function button(content, onclick = null) {
+  return element("button", { type: "button", onclick }, ...[content].flat());
+}
+
+// A name from the run, which must not reorder its neighbours if it reads from right to left.
+const isolate = (name) => element("bdi", {}, name);
+
+// The same for names within a phrase of ours.
+function prose(phrase) {
+  const rightToLeft = /([\u0590-\u08ff](?:[\u0590-\u08ff \d\u200c]*[\u0590-\u08ff])?)/;
+  return phrase.split(rightToLeft).map((part, i) => (i % 2 ? isolate(part) : part));
 }
 
 function fillFields(root, values) {

@@ -1,72 +1,150 @@
-// The controls for marking a label as wrong, and the bar that counts and downloads the marks.
-const IDS_NAMED = 5; // in the bar
-const picker = byId("review-label");
-const unstoredNote = noteInBar("not-stored", "Marks cannot be stored here. Download them before you leave.");
-const unsavedNote = noteInBar("not-downloaded", "");
-const viewed = () => page.examples[viewer.keys[viewer.index]];
+// The controls for marking a row, the bar that counts and downloads the marks, and their list.
+import "./gallery.js";
+import "./marks.js";
 
-function noteInBar(name, textContent) {
-  const note = Object.assign(document.createElement("small"), { textContent });
-  note.dataset.test = name;
-  byId("review-count").after(note);
-  return note;
+const IDS_NAMED = 5; // in the bar
+const MOST_LISTED = 200; // marks drawn at a time
+const picker = byId("review-label");
+const marksDialog = byId("marks");
+const keysById = memoised(() => new Map(Array.from(table.id, (id, key) => [String(id), key])));
+const markText = (label) => (label === DROP ? "dropped" : label);
+const viewedId = () => idOf(viewedKey());
+const viewedLabel = () => markedLabel(viewedId()) ?? labelText("true", viewedKey());
+const suggestedLabel = (key) => page.classes[detail("suggested", key)];
+
+function showMarkOn(opener) {
+  const id = idOf(opener.dataset.example);
+  const label = markedLabel(id);
+  if (label !== undefined) opener.dataset.marked = markText(label);
+  else if (applied.has(id)) opener.dataset.marked = "corrected";
+  else delete opener.dataset.marked;
+  for (const cell of all("td[data-field=true]", opener)) cell.dataset.mark = opener.dataset.marked ?? "";
 }
 
 function showMarks() {
-  for (const item of all("[data-example]")) {
-    const label = markedLabel(page.examples[item.dataset.example].id);
-    if (label === undefined) delete item.dataset.marked;
-    else item.dataset.marked = label;
-  }
-  const count = markedIds().length;
+  all("[data-example]").forEach(showMarkOn);
+  const labels = markedIds().map(markedLabel);
+  const dropped = labels.filter((label) => label === DROP).length;
+  const counts = [`${counted(labels.length - dropped, "label")} corrected`, `${counted(dropped, "row")} dropped`];
   const unsaved = idsNotDownloaded();
-  byId("review-bar").hidden = !count && !unsaved.length;
-  byId("review-count").textContent = `${thousands(count)} ${count === 1 ? "label" : "labels"} corrected`;
-  unsavedNote.textContent = unsavedText(unsaved);
-  unstoredNote.hidden = marksStored || !unsaved.length;
+  byId("review-bar").hidden = !labels.length && !unsaved.length;
+  byId("review-count").textContent = counts.slice(0, dropped ? 2 : 1).join(", ");
+  byId("review-unsaved").replaceChildren(...unsavedText(unsaved));
+  byId("review-unstored").hidden = marksStored || !unsaved.length;
+  byId("review-usage").hidden = unsaved.length > 0;
+  byId("review-file").textContent = downloadName();
   if (viewer.dialog.open) showReview();
+  if (marksDialog.open) listMarks();
 }
 
 function unsavedText(ids) {
-  if (!ids.length) return "All downloaded";
+  if (!ids.length) return ["All downloaded"];
   const more = ids.length > IDS_NAMED ? ` and ${thousands(ids.length - IDS_NAMED)} more` : "";
-  return `${thousands(ids.length)} not yet downloaded: ${ids.slice(0, IDS_NAMED).join(", ")}${more}`;
+  const named = ids.slice(0, IDS_NAMED).flatMap((id, i) => [i ? ", " : "", isolate(id)]);
+  return [`${thousands(ids.length)} not yet downloaded: `, ...named, more];
 }
 
 function showReview() {
-  const example = viewed();
-  const label = markedLabel(example.id);
+  const [key, label] = [viewedKey(), viewedLabel()];
+  const [shown, predicted] = [labelText("true", key), labelText("predicted", key)];
   if (!picker.length) {
-    const names = Object.values(page.classes).filter((name) => name !== page.noAnswer);
-    for (const name of names.sort(alphabet.compare)) picker.add(new Option(name, name));
+    const names = page.classes.filter((name) => name !== page.noAnswer);
+    picker.append(...names.sort(alphabet.compare).map((name) => new Option(name, name)));
   }
-  picker.value = label ?? example.true;
-  byId("review-accept").hidden = example.predicted === example.true;
-  byId("review-accept").ariaPressed = label === example.predicted;
-  byId("review-state").textContent = label === undefined ? "" : `Marked as “${label}”. Pick “${example.true}” to undo.`;
+  const original = originalLabel(viewedId()) ?? shown;
+  const wasFocused = document.activeElement;
+  picker.value = label === DROP ? shown : label;
+  byId("review-accept").hidden = predicted === shown || predicted === page.noAnswer;
+  byId("review-accept").ariaPressed = label === predicted;
+  byId("review-drop").ariaPressed = label === DROP;
+  byId("review-undo").hidden = label === original;
+  const change = label === DROP ? ["Dropped."] : ["Marked as “", isolate(label), "”."];
+  const said = label === original ? [] : [...change, " Its label was “", isolate(original), "”."];
+  byId("review-state").replaceChildren(...said);
+  if (wasFocused.hidden) byId("viewer-close").focus();
 }
 
 function mark(label) {
-  setMark(viewed(), label);
+  setMark(viewedId(), labelText("true", viewedKey()), label);
   showMarks();
 }
 
+// Pressing a button again takes its mark back.
+function toggleMark(label) {
+  mark(viewedLabel() === label ? labelText("true", viewedKey()) : label);
+}
+
+function markLine([id, label]) {
+  const key = keysById().get(id);
+  const open = () => {
+    const keys = corrections().flatMap(([other]) => keysById().get(other) ?? []);
+    openViewer(keys, keys.indexOf(key));
+  };
+  const undo = ({ currentTarget }) => {
+    const place = currentTarget.closest("tr").sectionRowIndex;
+    setMark(id, applied.get(id) ?? originalLabel(id), originalLabel(id));
+    showMarks();
+    const buttons = all("[data-test=undo]", marksDialog);
+    (buttons[place] ?? buttons.at(-1) ?? byId("marks-close")).focus();
+  };
+  const name = key === undefined ? isolate(id) : Object.assign(button(isolate(id), open), { className: "link" });
+  const undoer = Object.assign(button("Undo", undo), { ariaLabel: `Undo ${id}` });
+  undoer.dataset.test = "undo";
+  const status = markedLabel(id) === undefined ? "scored" : "not yet scored";
+  const cells = [isolate(originalLabel(id) ?? ""), isolate(markText(label)), status, undoer];
+  const cell = (content) => element("td", { className: "text name" }, content);
+  return element("tr", {}, element("th", { scope: "row" }, name), ...cells.map(cell));
+}
+
+let listed = MOST_LISTED;
+
+function listMarks() {
+  const rows = corrections().reverse();
+  byId("marks-list").replaceChildren(...rows.slice(0, listed).map(markLine));
+  byId("marks-more").hidden = rows.length <= listed;
+  byId("marks-none").hidden = rows.length > 0;
+  makeOneStop(byId("marks-list"));
+}
+
+decorators.push((root) => root !== viewer.dialog && showMarkOn(root.querySelector("[data-example]") ?? root));
+factSources.push((key) => [["Suggested label", suggestedLabel(key)]]);
 picker.addEventListener("change", () => mark(picker.value));
-byId("review-accept").addEventListener("click", () => {
-  const example = viewed();
-  mark(markedLabel(example.id) === example.predicted ? example.true : example.predicted);
+byId("review-accept").addEventListener("click", () => toggleMark(labelText("predicted", viewedKey())));
+byId("review-drop").addEventListener("click", () => toggleMark(DROP));
+byId("review-undo").addEventListener("click", () => mark(originalLabel(viewedId())));
+viewer.dialog.addEventListener("view", showReview);
+viewer.dialog.addEventListener("keydown", (event) => {
+  // In the menu of labels, a letter looks for a name.
+  if (event.target.matches("select, input") || event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
+  const control = all("[aria-keyshortcuts]:not([hidden])", viewer.dialog).find(
+    ({ ariaKeyShortcuts }) => ariaKeyShortcuts === event.key.toUpperCase(),
+  );
+  if (!control) return;
+  event.preventDefault();
+  if (control === picker) picker.focus();
+  else control.click();
 });
-byId("review-download").addEventListener("click", () => {
-  changeMarks(() => {
-    element("a", { href: URL.createObjectURL(correctionsFile()), download: "corrections.csv" }).click();
-    for (const saved of marks.values()) saved.downloaded = saved.label;
-  });
+
+onClick("[data-lists-marks]", () => {
+  listMarks();
+  marksDialog.showModal();
+  byId("marks-close").focus();
+});
+onClick("[data-downloads-marks]", () => {
+  downloadCorrections();
   showMarks();
+});
+byId("marks-close").addEventListener("click", () => marksDialog.close());
+byId("marks-more").addEventListener("click", () => {
+  listed += MOST_LISTED;
+  listMarks();
+  all("button", byId("marks-list").rows[listed - MOST_LISTED])[0].focus();
 });
 byId("review-clear").addEventListener("click", () => {
   if (!confirm("Discard every mark made on this run?")) return;
   changeMarks(() => marks.clear());
   showMarks();
+  gallery.panel.focus({ preventScroll: true });
 });
 addEventListener("storage", () => {
   loadMarks();
@@ -75,6 +153,4 @@ addEventListener("storage", () => {
 addEventListener("beforeunload", (event) => {
   if (!marksStored && idsNotDownloaded().length) event.preventDefault();
 });
-viewer.dialog.addEventListener("view", showReview);
-gallery.list.addEventListener("fill", showMarks);
 showMarks();

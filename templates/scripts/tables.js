@@ -1,5 +1,10 @@
 // Sorting and searching tables. A cell sorts by its data-value, or else by its text.
-const alphabet = new Intl.Collator("en", { numeric: true });
+import "./keyboard.js";
+import "./search.js";
+
+function restartStops(body) {
+  if ("oneStop" in body.dataset) makeOneStop(body, body.querySelector("tr:not([hidden]) :is(a, button)"));
+}
 
 function sortTable(table, heading) {
   const sign = heading.ariaSort === "ascending" ? -1 : 1;
@@ -15,6 +20,7 @@ function sortTable(table, heading) {
     return Number.isNaN(a) - Number.isNaN(b) || sign * (a - b) || 0;
   });
   table.tBodies[0].append(...keyed.map(({ row }) => row));
+  restartStops(table.tBodies[0]);
 }
 
 for (const heading of all("[data-sortable] thead th")) {
@@ -25,9 +31,10 @@ for (const heading of all("[data-sortable] thead th")) {
 // A search box names the element that holds its table, and matches each row's first cell.
 for (const box of all("[data-filters]")) {
   box.addEventListener("input", () => {
-    const wanted = box.value.trim().toLowerCase();
+    const wanted = fold(box.value.trim());
     for (const row of all("tbody tr", byId(box.dataset.filters))) {
-      row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
+      row.hidden = !fold(row.cells[0].textContent).includes(wanted);
     }
+    restartStops(byId(box.dataset.filters).querySelector("tbody"));
   });
 }

@@ -1,61 +1,18 @@
 """The report in Chromium. Every test also fails on a console error or a request."""
 
-import csv
-import io
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from pages import ANIMALS, AWKWARD, RUNS, animals, awkward, binary, html_of, number_in, pixels, results_of
+from browsing import download, find, mark, rows_shown, square, tab_beside
+from pages import ANIMALS, AWKWARD, RUNS, animals, awkward, binary, html_of, pixels, results_of
 from PIL import Image
 from playwright.sync_api import expect
 
 from evalkit import evaluate
 from evalkit.analysis.results import Corrections
 from evalkit.render.page import render_page
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens one of the sample runs by name, or else the page given as `html`."""
-    contexts, faults = [], []
-
-    def open_page(name="page", fragment="", html=None, **options):
-        file = tmp_path / f"{name}.html"
-        file.write_text(html or html_of(name), encoding="utf-8")
-        contexts.append(browser.new_context(**{"viewport": {"width": 1280, "height": 800}} | options))
-        page = contexts[-1].new_page()
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda r: r.url.startswith((file.as_uri(), "blob:")) or faults.append(r.url))
-        page.goto(file.as_uri() + fragment)
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert faults == []
-
-
-def find(page, *names):
-    return page.locator(" ".join(f"[data-test={name}]" for name in names))
-
-
-def square(page, true, predicted):
-    return page.locator(f".matrix a[data-true='{true}'][data-predicted='{predicted}']")
-
-
-def rows_shown(page, selector="#gallery-list img"):
-    """The rows whose pictures are on show, read from their pixels."""
-    return list(map(number_in, page.locator(selector).evaluate_all("all => all.map(image => image.src)")))
-
-
-def download(page, folder):
-    with page.expect_download() as saving:
-        find(page, "download").click()
-    saving.value.save_as(folder / "corrections.csv")
-    return list(csv.reader(io.StringIO((folder / "corrections.csv").read_text(encoding="utf-8-sig"))))
 
 
 def test_a_cell_shows_its_own_pictures_beside_correct_ones(visit):
@@ -186,7 +143,7 @@ def test_the_keyboard_reaches_a_cell_and_its_larger_view(visit):
     expect(viewer).to_contain_text("cameranight")
     expect(viewer.locator("img")).to_have_css("image-rendering", "pixelated")
     page.keyboard.press("Escape")
-    expect(first).to_be_focused()
+    expect(find(page, "gallery", "example").nth(1)).to_be_focused()
 
 
 def test_corrections_download_and_read_back(visit, tmp_path):
@@ -266,12 +223,6 @@ def test_regression_sorts_its_errors_and_offers_no_review(visit):
     assert find(page, "relabel").count() == 0
 
 
-def test_a_capped_gallery_says_how_much_it_holds(visit):
-    page = visit(html=evaluate(target=[0] * 3000 + [1], predicted=[1] * 3001).to_html())
-    expect(find(page, "count")).to_have_text("Showing 24 of 3,000")
-    expect(find(page, "held")).to_contain_text("holds 1,000 of these 3,000")
-
-
 def test_an_unreadable_picture_is_a_marked_gap(visit):
     results = results_of("animals")
     row = results.gallery.mistakes[0]
@@ -288,25 +239,6 @@ def test_without_scripts_the_numbers_and_pictures_show_and_the_controls_do_not(v
     assert square(page, 0, 1).inner_text() == "30"
     assert page.locator("#gallery-list img[src]").count() == 24
     assert page.locator("input:visible, select:visible, .controls:visible").count() == 0
-
-
-def mark(page, *places):
-    """Accept the prediction for the examples at these places in the gallery, and give their ids."""
-    ids = []
-    for place in places:
-        find(page, "gallery", "example").nth(place).click()
-        ids.append(page.locator("#viewer [data-field=id]").inner_text())
-        find(page, "accept").click()
-        page.locator("#viewer-close").click()
-    return ids
-
-
-def tab_beside(page, html, file):
-    """Another page in the same browser, and so with the same storage."""
-    file.write_text(html, encoding="utf-8")
-    tab = page.context.new_page()
-    tab.goto(file.as_uri())
-    return tab
 
 
 @pytest.mark.parametrize(("name", "many"), [("animals", 5), ("awkward", 2)])

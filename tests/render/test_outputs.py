@@ -64,8 +64,7 @@ def test_values_far_from_zero_keep_the_digits_that_differ():
     assert stretch(37.77121, 37.77484) == "37.7712 to 37.7748"
     assert stretch(2.5, 2.5) == "2.500"
     html = evaluate(target=[2001.25, 2001.5], predicted=[2001.37, 2001.5], task="regression").to_html()
-    first = Page(html).data["examples"][0]
-    assert (first["true"], first["predicted"]) == ("2,001.25", "2,001.37")
+    assert "0 2,001.25 2,001.37" in Page(html)["example"]
 
 
 def test_samples_and_unreadable_pictures_are_owned_up_to():

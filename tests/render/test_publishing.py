@@ -206,9 +206,7 @@ def test_a_wide_table_gives_a_small_page():
 
 def test_a_masked_id_can_be_corrected(tmp_path):
     table = LABELS | {"id": [f"{name}@corp.example" for name in "abcd"]}
-    (mistake,) = (
-        row for row in Page(evaluate(table).to_html()).data["examples"] if row["true"] != row["predicted"]
-    )
-    (tmp_path / "corrections.csv").write_text(f"id,label\n{mistake['id']},0\n")
+    mistake = Page(evaluate(table).to_html()).data["table"]["id"][0]
+    (tmp_path / "corrections.csv").write_text(f"id,label\n{mistake},0\n")
     corrected = evaluate(table, corrections=tmp_path / "corrections.csv")
     assert corrected.results.metrics["accuracy"].value == 1 and "corp.example" not in corrected.to_html()

@@ -42,6 +42,17 @@ def _findings(found: Suspects, context: Context) -> Iterator[Finding]:
     yield Finding("label-suspects", text, "suspects", priority=100, rows=found.rows, examples=found.examples)
 
 
+def _row_sets(found: Suspects, _: Context) -> Iterator[RowSet]:
+    title, ranking = "Labels worth reviewing", "Most suspect first"
+    yield RowSet(
+        "suspects", title, found.examples, len(found.rows), found.rows, kind="Labels", ranking=ranking
+    )
+
+
+def _details(found: Suspects, _: Results) -> dict[str, dict[int, int]]:
+    return {"suggested": dict(zip(found.rows.tolist(), found.suggested.tolist(), strict=True))}
+
+
 def _columns(found: Suspects, context: Context) -> dict[str, np.ndarray]:
     is_suspect = np.zeros(len(context.rows), bool)
     is_suspect[found.rows] = True
@@ -70,9 +81,8 @@ SUSPECTS = Analysis(
     _run,
     section=Section("suspects", "Labels"),
     findings=_findings,
-    row_sets=lambda found, _: [
-        RowSet("suspects", "Labels worth reviewing", found.examples, len(found.rows), np.sort(found.rows))
-    ],
+    row_sets=_row_sets,
+    details=_details,
     columns=_columns,
     to_json=_to_json,
     tables={"suspects": _table},
