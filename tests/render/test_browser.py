@@ -68,8 +68,9 @@ def test_cifars_picture_files_match_their_captions(visit, data_dir):
         zip(*(page.locator(f"#viewer {tag}").all_inner_texts() for tag in ("dt", "dd")), strict=True)
     )
     assert (facts["True"], facts["Predicted"]) == ("cat", "dog")
+    file = page.locator("#viewer [data-field=id]").inner_text()
     shown = pixels(page.locator("#viewer img").get_attribute("src"))
-    assert np.abs(shown - np.asarray(Image.open(folder / facts["File"]))).mean() < 6  # encoding may be lossy
+    assert np.abs(shown - np.asarray(Image.open(folder / file))).mean() < 6  # encoding may be lossy
 
 
 def test_views_and_swapped_axes(visit):
