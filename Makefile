@@ -28,7 +28,7 @@ bench: .venv-bench/ready .venv-peers/ready
 	.venv-bench/$(BIN)/python benchmarks/run.py --peers .venv-peers/$(BIN)/python $(ONLY)
 
 .venv-demo/ready: INSTALL = -e .
-.venv/ready: INSTALL = -e ".[train,dask,test]"
+.venv/ready: INSTALL = -e ".[train,models,dask,test]"
 .venv-bench/ready: INSTALL = -e ".[train,dask,bench]"
 .venv-peers/ready: INSTALL = -r benchmarks/peers/requirements.txt
 .venv-peers/ready: override PYTHON = $(PEERS_PYTHON)

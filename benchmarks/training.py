@@ -20,10 +20,11 @@ from evalkit.trainers.data import Data, DataSplit
 from evalkit.trainers.learner import Blueprint, build
 from evalkit.trainers.recipes import RECIPES
 from evalkit.trainers.settings import TrainingSettings
-from evalkit.trainers.torch_learner import pick_device
 from PIL import Image
 from torch import nn
 from torchvision import transforms
+
+from evalkit.models.devices import pick_device
 
 CPU_STEPS = {"fashion-mnist": 60, "cifar10": 12}  # a pass; memory use takes about ten steps to settle
 GPU_STEPS = 300

@@ -9,6 +9,10 @@ lazy from evalkit.api import check, compare, evaluate
 lazy from evalkit.documents import Comparison, Evaluation
 lazy from evalkit.errors import InputError
 lazy from evalkit.logger import MetricLogger
+
+# These two need torch, so `import *` leaves them out.
+lazy from evalkit.models.evaluate import evaluate_model as evaluate_model
+lazy from evalkit.models.evaluate import examine_model as examine_model
 lazy from evalkit.writing.writer import RunWriter
 
 __version__ = "0.1.0"

@@ -95,6 +95,19 @@ TRAIN: Flags = {
     "--resume": _switch("carry on with the interrupted run in -o"),
     "--overwrite": _switch("replace the run in -o"),
 }
+RUN_MODEL: Flags = {
+    "model": _takes(
+        "MODEL", "a folder made by `evalkit train`, or a timm or Hugging Face model's name or folder"
+    ),
+    "--data": _takes("FOLDER", "pictures to test on, with a folder for each class", Path, required=True),
+    "--train": _takes("FOLDER", "the training pictures, for neighbours and leaks", Path),
+    "-o --output": _takes("RUN", "default: a new folder under runs/", Path),
+    "--classes": _takes("FILE|a,b,c", "the names of the model's outputs, in their order"),
+    "--class-map": _takes("FILE", "which of the model's classes make up each folder", Path),
+    "--no-examine": _switch("only predict: no saliency, robustness, neighbours or confirmed shortcuts"),
+    "--device": TRAIN["--device"],
+    "--overwrite": TRAIN["--overwrite"],
+}
 
 # command: what it does, its own arguments, and whether it reads predictions
 COMMANDS: dict[str, tuple[str, Flags, bool]] = {
@@ -115,6 +128,7 @@ COMMANDS: dict[str, tuple[str, Flags, bool]] = {
         PATH | CHECK | TEMPLATES,
         True,
     ),
+    "run": ("Run a picture classifier over a folder, and report on it.", RUN_MODEL, False),
     "demo": (
         "Train a small digit reader, offline, and report on it.",
         {"folder": _takes("DIR", "default: a new folder under runs/", Path, nargs="?", default=None)},

@@ -12,6 +12,7 @@ lazy import traceback
 import evalkit
 from evalkit.arguments import REMEMBERED, parser
 from evalkit.errors import Advice, InputError
+lazy from evalkit.files import fresh_folder
 lazy from evalkit.reading.tables.formats import stem
 lazy from evalkit.render.card import card_form
 lazy from evalkit.render.card_answers import read_answers
@@ -21,6 +22,8 @@ lazy from evalkit.render.output import OPTIONS, Saved, save_files, save_new
 lazy from evalkit.render.terminal import comparison_contents, contents_line, summary_text
 lazy from evalkit.text import printable
 lazy from evalkit.trainers.draw import serve
+lazy from evalkit.trainers.learner import require
+lazy from evalkit.trainers.live import trained_model
 lazy from evalkit.trainers.predict import predict as answers
 lazy from evalkit.trainers.train import train as run_recipe
 
@@ -69,7 +72,11 @@ def report(path: Path, output: Path | None = None, **options: Any) -> None:
     files = evaluation.files()
     if remembered := _rememberable(options):
         files[OPTIONS] = json_text(remembered)
-    saved = _save(output or _report_folder(path), files)
+    _publish(evaluation, files, output or _report_folder(path))
+
+
+def _publish(evaluation: evalkit.Evaluation, files: dict[str, str], folder: Path) -> None:
+    saved = _save(folder, files)
     print(summary_text(evaluation.results, full=False), end="\n\n", flush=True)
     _note(contents_line(evaluation.results))
     print(f"Report: {saved.paths['report.html']}")
@@ -119,6 +126,23 @@ def check(
     return 0 if gates.passed else 1
 
 
+def run(model: str, output: Path | None = None, no_examine: bool = False, **options: Any) -> None:
+    require("torch", purpose="evalkit run")
+    place = Path(model).expanduser()
+    is_trained = (place / "run.json").is_file() or (place / "model" / "best.npz").is_file()
+    given = trained_model(place) | {"name": place.resolve().name} if is_trained else {"model": model}
+    if is_trained and output is not None and output.resolve() == place.resolve():
+        raise InputError(f"{output} holds the model's own run. Choose another -o.")
+    folder = output or fresh_folder(Path("runs"), place.resolve().name)
+    try:
+        evaluation = evalkit.evaluate_model(**given | options, run=folder, examine=not no_examine)
+    finally:
+        if output is None and not any(folder.iterdir()):
+            folder.rmdir()
+    _note(*evaluation.results.notes)
+    _publish(evaluation, evaluation.files(), _report_folder(folder))
+
+
 def demo(folder: Path | None) -> None:
     train(name="digits", output=folder)
 
@@ -137,7 +161,7 @@ def draw(run: Path, port: int = 0) -> None:
 
 COMMANDS: dict[str, Any] = {
     command.__name__: command
-    for command in (report, metrics, card, compare, check, demo, train, predict, draw)
+    for command in (report, metrics, card, compare, check, run, demo, train, predict, draw)
 }
 
 

@@ -83,3 +83,22 @@ def set_aside(folder: Path, files: Iterable[Path]) -> None:
         (aside / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).rename(aside / name)
     warn_user(f"{listing(names)} may hold someone's own work, and moved to {aside}.")
+
+
+def numbered_folders(parent: Path, name: str) -> list[tuple[int, Path]]:
+    """The folders `name`-1, `name`-2 and so on in `parent`, each with its number, in order."""
+    paths = parent.iterdir() if parent.is_dir() else ()
+    matches = ((re.fullmatch(rf"{re.escape(name)}-([0-9]+)", path.name), path) for path in paths)
+    return sorted((int(match[1]), path) for match, path in matches if match)
+
+
+def fresh_folder(parent: Path, name: str) -> Path:
+    """Make the next of the `numbered_folders`."""
+    numbers = count(max((number for number, _ in numbered_folders(parent, name)), default=0) + 1)
+    while True:
+        folder = parent / f"{name}-{next(numbers)}"
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:  # another run, started at the same moment, has taken the number
+            continue
+        return folder

@@ -19,8 +19,8 @@ def stage(description: str) -> Iterator[None]:
         yield
 
 
-def track[T](items: Iterable[T], description: str, total: int) -> Iterator[T]:
-    """Yield `total` items, with a bar if they turn out to be slow."""
+def track[T](items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
+    """Yield the items, `total` of them where that is known, with a bar if they turn out to be slow."""
     yield from tqdm(items, description, total, leave=False, delay=DELAY) if _is_terminal() else items
 
 

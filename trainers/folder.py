@@ -7,22 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from evalkit import InputError
-from evalkit.files import PICTURE_SUFFIXES
+from evalkit.models.folders import LAYOUT, Files, list_pictures, split_folders
 from evalkit.progress import track
 
 from .data import Data, DataSplit, Preprocessing, sample_rows
 from .pictures import open_picture, prepare
 from .settings import TrainingSettings
 
-SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
-UNSUPPORTED = (".heic", ".heif")  # pictures all the same, so passing over them would lose data unseen
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 HELD_OUT = 0.15
 MOST_BYTES = 4 * 2**30
-LAYOUT = "Lay the pictures out as DIR/CLASS/picture.jpg, or as DIR/train/CLASS/ beside val/ and test/."
-
-type Files = list[tuple[Path, str]]  # each picture with its class
 
 
 def read_folder(root: Path | None, settings: TrainingSettings) -> Data:
@@ -30,54 +24,17 @@ def read_folder(root: Path | None, settings: TrainingSettings) -> Data:
     if root is None or not root.is_dir():
         problem = f"{root} is not a folder" if root else "The folder recipe needs --data DIR"
         raise InputError(f"{problem}. {LAYOUT}")
-    files = {name: _list_pictures(folder) for name, folder in _split_folders(root).items()}
+    folders = split_folders(root) or {"train": root}
+    if "train" not in folders:
+        found = ", ".join(folder.name for folder in folders.values())
+        raise InputError(f"{root} has split folders, but they are {found}. {LAYOUT}")
+    files = {name: list_pictures(folder) for name, folder in folders.items()}
     classes = _classes(files, root)
     preprocessing = Preprocessing(_side(files["train"]), IMAGENET_MEAN, IMAGENET_STD)
     _check_size(files.values(), preprocessing, root)
     splits = {name: _decode(listed, root, classes, preprocessing) for name, listed in files.items()}
     splits |= _cut(splits["train"], [name for name in ("test", "val") if name not in splits], classes)
     return Data(root.resolve().name, classes, preprocessing, splits["train"], splits["val"], splits["test"])
-
-
-def _visible(path: Path) -> bool:
-    return not any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    found = (path for path in folder.iterdir() if path.is_dir() and _visible(Path(path.name)))
-    return sorted(found, key=lambda path: path.name)
-
-
-def _split_folders(root: Path) -> dict[str, Path]:
-    folders = _subfolders(root)
-    names = [SPLITS.get(folder.name.lower()) for folder in folders]
-    # Beside other classes, a "train" folder that holds no class folders is the class of railway trains.
-    above_classes = [
-        name for name, folder in zip(names, folders, strict=True) if name and _subfolders(folder)
-    ]
-    if not above_classes and not (names and all(names)):
-        return {"train": root}
-    if None in names or len(set(names)) < len(names) or "train" not in names:
-        found = ", ".join(folder.name for folder in folders[:8])
-        raise InputError(f"{root} has split folders, but they are {found}. {LAYOUT}")
-    return {SPLITS[folder.name.lower()]: folder for folder in folders}
-
-
-def _list_pictures(folder: Path) -> Files:
-    def pictures(paths: Iterable[Path]) -> list[Path]:
-        found = (
-            path
-            for path in paths
-            if path.suffix.lower() in PICTURE_SUFFIXES + UNSUPPORTED and not path.is_dir()
-        )
-        return sorted((path for path in found if _visible(path.relative_to(folder))), key=Path.as_posix)
-
-    if loose := pictures(folder.iterdir()):
-        raise InputError(f"{loose[0]} is in no class folder. {LAYOUT}")
-    files = [(path, label.name) for label in _subfolders(folder) for path in pictures(label.rglob("*"))]
-    if not files:
-        raise InputError(f"{folder} holds no pictures. {LAYOUT}")
-    return files
 
 
 def _classes(files: dict[str, Files], root: Path) -> list[str]:

@@ -2,8 +2,6 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,22 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from evalkit import InputError
+from evalkit.models.devices import full_float32, pick_device
 from evalkit.progress import track
 
 from .augment import AUGMENTATIONS, mixup
 from .data import DataSplit
 from .learner import Arrays, Blueprint
 from .networks import Network
-
-
-def pick_device(name: str | None) -> torch.device:
-    """The device called `name`, or without one the best at hand: CUDA, then MPS, then the CPU."""
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
-    present = [*["cuda"][: len(gpus)], *gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
-    if name is not None and name not in present:
-        raise InputError(f"There is no --device {name!r} on this machine. Choose from {', '.join(present)}.")
-    return torch.device(name or present[0])
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -39,20 +28,6 @@ def has_bfloat16(device: torch.device) -> bool:
 def memory_format(device: torch.device) -> torch.memory_format:
     """Channels-last is faster, but on MPS it has given batch norm wrong gradients (pytorch#175189, #174345)."""
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
-
-
-@contextmanager
-def full_float32() -> Iterator[None]:
-    """Turn off TF32, by which CUDA devices round float32 inputs to 10 bits, as cuDNN does by default."""
-    backends: list[Any] = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]  # type: ignore[attr-defined]
-    before = [backend.fp32_precision for backend in backends]
-    for backend in backends:
-        backend.fp32_precision = "ieee"
-    try:
-        yield
-    finally:
-        for backend, precision in zip(backends, before, strict=True):
-            backend.fp32_precision = precision
 
 
 def keep_freed_memory() -> None:

@@ -1,14 +1,14 @@
 """The shared path: look at the data, split, build, check, train, test once, export."""
 
-import re
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from evalkit import InputError
 from evalkit.errors import warn_user
+from evalkit.files import fresh_folder, numbered_folders
+lazy from evalkit.models.devices import pick_device
 
 from .checkpoint import BEST, EXPORT, LAST, Checkpoint, reading
 from .checks import check_model
@@ -20,8 +20,8 @@ from .record import record
 from .run_folder import check_path, hold_folder, replace_model, save_progress
 from .settings import TrainingSettings, flag
 lazy from .export import export
+lazy from .live import examine_trained
 lazy from .svm import MOST_ROWS, SvmBaseline
-lazy from .torch_learner import pick_device
 
 RUNS = Path("runs")
 
@@ -83,7 +83,8 @@ def train(
             note(check_model(blueprint, dataset.train, device))
             state = Checkpoint(blueprint, fingerprint=dataset.fingerprint())
         if folder is None:
-            folder = _fresh_folder(name)
+            check_path(RUNS)
+            folder = fresh_folder(RUNS, name)
             held.enter_context(hold_folder(folder))
         if state is None:
             _train_baseline(blueprint, dataset, folder)
@@ -112,6 +113,8 @@ def _train_network(state: Checkpoint, data: Data, folder: Path, device: str | No
     except KeyboardInterrupt:
         note(f"Stopped. To carry on, repeat the command with: -o {folder} --resume")
         raise
+    if blueprint.classes and blueprint.settings.model != "numpy":
+        examine_trained(folder, data, device)
 
 
 def _exported(blueprint: Blueprint, weights: Arrays, data: Data) -> bytes | None:
@@ -155,7 +158,7 @@ def _check_free(folder: Path) -> None:
 
 def _unfinished_folder(name: str, folder: Path | None) -> Path:
     """The run to resume: by default, the last unfinished one of this recipe under runs/."""
-    unfinished = [path for _, path in _numbered(name) if (path / LAST).is_file()]
+    unfinished = [path for _, path in numbered_folders(RUNS, name) if (path / LAST).is_file()]
     folder = folder or (unfinished[-1] if unfinished else RUNS)
     if not (folder / LAST).is_file():
         raise InputError(f"{folder} holds no unfinished {name} run. Name one with -o, or leave out --resume.")
@@ -173,20 +176,3 @@ def _resumed_state(name: str, folder: Path, options: dict[str, Any]) -> Checkpoi
                 "A resumed run keeps its settings, so leave the option out."
             )
     return state
-
-
-def _numbered(name: str) -> list[tuple[int, Path]]:
-    matches = ((re.fullmatch(rf"{name}-([0-9]+)", path.name), path) for path in RUNS.glob(f"{name}-*"))
-    return sorted((int(match[1]), path) for match, path in matches if match)
-
-
-def _fresh_folder(name: str) -> Path:
-    check_path(RUNS)
-    numbers = count(max((number for number, _ in _numbered(name)), default=0) + 1)
-    while True:
-        folder = RUNS / f"{name}-{next(numbers)}"
-        try:
-            folder.mkdir(parents=True)
-        except FileExistsError:  # another run, started at the same moment, has taken the number
-            continue
-        return folder

@@ -34,7 +34,7 @@ def read_hierarchy(source: TreeSource, classes: Sequence[str], encoding: str | N
     (('animal', 'wild'), ('animal', 'pet'))
     """
     with blamed("hierarchy" if isinstance(source, Mapping) else f"--hierarchy {Path(source).name}"):
-        parents, namesakes = _parents(_edges(source, encoding))
+        parents, namesakes = _parents(read_edges(source, encoding))
         known = list(dict.fromkeys([*parents, *namesakes]))
         places = places_by_name(classes, known)
         if missing := [name for name, place in zip(classes, places, strict=True) if place is None]:
@@ -72,7 +72,8 @@ def _ancestors(name: str, parents: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(reversed(chain[1:]))
 
 
-def _edges(source: TreeSource, encoding: str | None) -> list[Edge]:
+def read_edges(source: TreeSource, encoding: str | None = None) -> list[Edge]:
+    """Each (child, parent) that a file or a mapping lists."""
     if isinstance(source, Mapping):
         tree = source
     else:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from evalkit.errors import InputError
 from evalkit.runs import arrow
 from evalkit.runs.images.stores import open_parquet, run_range, stored_range
-from evalkit.runs.images.survey import WIDTH, releveled
+from evalkit.runs.images.survey import PLANES, releveled
 from evalkit.runs.layout import Part
 from evalkit.runs.run import Reference
 
@@ -23,10 +23,12 @@ def read_reference(split: str, parts: dict[Part, Path]) -> Reference:
     hashes = None
     if all("fingerprint" in part.column_names for part in tables.values()):
         hashes = np.concatenate([_fingerprints(file, part) for file, part in tables.items()])
+    sketches = _sketches(tables)
     if ids is None or len({part.rank for part in parts}) == 1:
-        return Reference(split, target, ids, hashes)
+        return Reference(split, target, ids, hashes, sketches)
     once = np.unique(arrow.encode(ids)[1], return_index=True)[1]  # a sampler pads by repeating rows
-    return Reference(split, target[once], arrow.take(ids, once), None if hashes is None else hashes[once])
+    hashes, sketches = (None if values is None else values[once] for values in (hashes, sketches))
+    return Reference(split, target[once], arrow.take(ids, once), hashes, sketches)
 
 
 def _read(file: Path) -> pa.Table:
@@ -37,9 +39,25 @@ def _read(file: Path) -> pa.Table:
             raise InputError(f"{file.name} is damaged. Copy it again, or delete it.") from error
 
 
+def _as_bytes(column: pa.ChunkedArray) -> np.ndarray:
+    values, width = column.combine_chunks(), column.type.byte_width
+    return np.frombuffer(values.buffers()[1], np.uint8, len(values) * width).reshape(-1, width)
+
+
+def _sketches(tables: dict[Path, pa.Table]) -> np.ndarray | None:
+    """None from an older run, and where pixels were stored under another range than they are shown under."""
+    for file, table in tables.items():
+        stored = stored_range(table.schema)
+        if "sketch" not in table.column_names or (
+            stored and stored != run_range(file.parent.parent, [stored])
+        ):
+            return None
+    sketches = np.concatenate([_as_bytes(table["sketch"]) for table in tables.values()])
+    return sketches.reshape(len(sketches), PLANES, -1)
+
+
 def _fingerprints(file: Path, table: pa.Table) -> np.ndarray:
-    column = table["fingerprint"].combine_chunks()
-    prints = np.frombuffer(column.buffers()[1], np.uint8, len(column) * WIDTH).reshape(-1, WIDTH)
+    prints = _as_bytes(table["fingerprint"])
     stored = stored_range(table.schema)
     if stored is None:
         return prints

@@ -17,12 +17,12 @@ import numpy as np
 from evalkit.errors import listing
 from evalkit.files import atomic
 from evalkit.runs import layout
+from evalkit.runs.layout import EXAMINATION
 from evalkit.runs.ledger import SetAside
 
 if TYPE_CHECKING:
     from evalkit.runs.run import Run
 
-FILE = "examination.npz"
 _DIGESTED = 1 << 18  # bytes from the start of each part, where its labels and scores are
 
 
@@ -100,22 +100,22 @@ def save_examination(folder: Path, examination: Examination) -> None:
     for name, part in parts.items():
         if part is not None:
             arrays |= {f"{name}/{key}": value for key, value in vars(part).items()}
-    with atomic(folder / FILE) as scratch, scratch.open("wb") as file:
+    with atomic(folder / EXAMINATION) as scratch, scratch.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 
 def with_examination(run: Run, folder: Path) -> Run:
     """`run`, with what `folder` holds about its reported split. A file left by an earlier run is ignored."""
-    if not (folder / FILE).is_file():
+    if not (folder / EXAMINATION).is_file():
         return run
     try:
-        with (folder / FILE).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+        with (folder / EXAMINATION).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             if arrays["predictions"] != _predictions_digest(folder) or arrays["split"] != run.rows.split:
                 return run
             examination = _examination(arrays)
     except BadZipFile, EOFError, KeyError, TypeError, ValueError, zlib.error:
         return replace(
-            run, notes=(*run.notes, f"{FILE} is damaged, so nothing in it is used. Copy it again.")
+            run, notes=(*run.notes, f"{EXAMINATION} is damaged, so nothing in it is used. Copy it again.")
         )
     notes, set_aside = (*run.notes, *examination.notes), run.set_aside
     if examination.unreadable:

@@ -13,6 +13,7 @@ from evalkit.errors import InputError
 FORMAT_VERSION = 2  # the newest that can be read; `version_for` gives the one to write
 
 ABOUT, CARD, HISTORY = "run.json", "card.yaml", "history.csv"
+EXAMINATION = "examination.npz"
 PREDICTIONS, EARLIER, REFERENCES, STATUS = "predictions", "earlier", "references", "status"
 PART_FOLDERS = (PREDICTIONS, EARLIER, REFERENCES)
 

@@ -2,7 +2,11 @@
 
 from evalkit.analysis.balance import BALANCE
 from evalkit.analysis.leaks import LEAKS
+from evalkit.analysis.neighbours import NEIGHBOURS
+from evalkit.analysis.robustness import ROBUSTNESS
+from evalkit.analysis.saliency import SALIENCY
+from evalkit.analysis.shortcuts import SHORTCUTS
 from evalkit.analysis.slices import BREAKDOWNS, SLICES
 from evalkit.analysis.training import TRAINING
 
-COMMON_ANALYSES = (BREAKDOWNS, SLICES, LEAKS, BALANCE, TRAINING)
+COMMON_ANALYSES = (SHORTCUTS, BREAKDOWNS, SLICES, ROBUSTNESS, SALIENCY, NEIGHBOURS, LEAKS, BALANCE, TRAINING)

@@ -259,6 +259,7 @@ def _clear(run: Path, statuses: dict[int, Status], rank: int | None) -> None:
         keep_if_edited(run, shared, statuses.values())
         for path in reversed(shared):  # first, so that if one is locked the old predictions are still whole
             path.unlink(missing_ok=True)
+        (run / layout.EXAMINATION).unlink(missing_ok=True)
     for folder in layout.PART_FOLDERS:
         for part, path in layout.parts_in(run / folder).items():
             if rank in (None, part.rank):

@@ -106,7 +106,7 @@ def finish_replacing(run: Path) -> None:
 def _own_files(run: Path) -> list[Path]:
     parts = [path for name in layout.PART_FOLDERS for path in layout.parts_in(run / name).values()]
     records = [*run.glob(f"{layout.STATUS}/rank-*.json"), run / layout.ABOUT, run / layout.HISTORY]
-    return [*filter(Path.exists, records), *parts]
+    return [*filter(Path.exists, [*records, run / layout.EXAMINATION]), *parts]
 
 
 def parts_of_pass(run: Path, split: str, turn: int) -> list[Part]:

@@ -228,7 +228,7 @@ class RunWriter:
     ) -> None:
         """Add rows that have no predictions, batch by batch, for class counts and the search for leaks.
 
-        Only a fingerprint of each picture is kept. Files in `paths` are read now, unless `images` is given.
+        Only a coarse sketch of each picture is kept. Files in `paths` are read now, unless `images` is given.
         """
         with self._using(split):
             target = to_numpy(target, self._problem.classes.labels)
@@ -241,9 +241,11 @@ class RunWriter:
             if images is not None or paths is not None:
                 # Through the stored form, so that a picture gets the fingerprint that it would in a report.
                 column, shown = self._pictures.column(images, paths, n, self._shown)
-                prints = survey(Pictures(ColumnStore(column, self.path))).hashes
-                kind = pa.binary(prints.shape[1])
-                columns["fingerprint"] = pa.Array.from_buffers(kind, n, [None, pa.py_buffer(prints)])
+                found = survey(Pictures(ColumnStore(column, self.path)))
+                assert found.sketches is not None
+                for name, values in (("fingerprint", found.hashes), ("sketch", found.sketches)):
+                    kind = pa.binary(values[0].size)
+                    columns[name] = pa.Array.from_buffers(kind, n, [None, pa.py_buffer(values)])
             self._add(self._references, split, problem, columns, shown)
 
     def _add(self, parts: Parts, split: str, problem: Problem, columns: Columns, shown: Range | None) -> None:
