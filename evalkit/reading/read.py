@@ -34,7 +34,7 @@ from evalkit.runs import arrow, layout
 from evalkit.runs.examination import with_examination
 from evalkit.runs.ledger import SetAside
 from evalkit.runs.paths import public_name
-from evalkit.runs.run import TRAINING_SPLITS, LabelKind, Run
+from evalkit.runs.run import TRAINING_SPLITS, LabelKind, Reference, Run
 lazy from evalkit.reading.hierarchy import read_hierarchy
 
 _NO_FOLDER = Folder({}, {}, {}, (), None, (), (), True)
@@ -220,14 +220,14 @@ def _run(
     ]
     context.ids = dict(zip(context.ids, keys, strict=False))
     reader = SplitReader(table, roles, found, context, folder.ranks, folder.written)
-    (main, *others), left_out = _splits(reader, selections, options)
+    (main, *others), unpredicted, left_out = _splits(reader, selections, options)
     run = Run(
         name=origin.name,
         task=task,
         classes=tuple(found.classes),
         rows=main.rows,
         others=tuple(split.rows for split in others),
-        references=tuple(references),
+        references=(*references, *unpredicted),
         score_kind=found.score_kind,
         score_columns=found.score_columns,
         positive=found.positive,
@@ -308,12 +308,15 @@ def _picture_base(origin: Origin, options: ReadOptions) -> Path:
 
 def _splits(
     reader: SplitReader, selections: dict[str | None, RowSelection], options: ReadOptions
-) -> tuple[list[Split], list[str]]:
-    """The split to report comes first. A fault in another only leaves that one out."""
-    found, notes = [], []
+) -> tuple[list[Split], list[Reference], list[str]]:
+    """The split to report comes first. One without predictions is a reference, and a faulty one is left out."""
+    found, references, notes = [], [], []
     for i, (name, selection) in enumerate(selections.items()):
         # Training rows give no figure, and are often oversampled, so their repeats are not worth a question.
         is_training = i > 0 and str(name).lower() in TRAINING_SPLITS
+        if is_training and (reference := reader.reference(name, selection)):
+            references.append(reference)
+            continue
         try:
             found.append(
                 reader.read(name, selection, replace(options, repeats="last") if is_training else options)
@@ -322,7 +325,7 @@ def _splits(
             if i == 0:
                 raise
             notes.append(f"The split {name!r} is not used: {str(error).partition('. ')[0].rstrip('.')}.")
-    return found, notes
+    return found, references, notes
 
 
 def _role_line(reader: SplitReader, main: Split, filters: list[str]) -> str:

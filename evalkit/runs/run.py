@@ -85,6 +85,7 @@ class Reference:
     ids: pa.ChunkedArray | None = None
     hashes: np.ndarray | None = None  # a fingerprint a row
     sketches: np.ndarray | None = None  # as in `Survey`
+    pictures: Pictures | None = None
 
 
 @dataclass(frozen=True)

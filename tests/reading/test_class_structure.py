@@ -5,10 +5,10 @@ import json
 import pandas as pd
 import pyarrow as pa
 import pytest
+from read_helpers import pairs, read, write
 
 from evalkit.errors import InputError
 from evalkit.reading.hierarchy import read_hierarchy
-from tests.read_helpers import pairs, read, write
 
 LEVELS = ["low", "mid", "high", "extreme"]
 

@@ -19,7 +19,7 @@ from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables.table import Table, data_rows
 from evalkit.runs import arrow
 from evalkit.runs.paths import public_name
-from evalkit.runs.run import Rows
+from evalkit.runs.run import Reference, Rows
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,19 @@ class SplitReader:
             )
         self._refuse_blanks(rows, selection)
         return Split(rows, selection, column, passes, notes)
+
+    def reference(self, name: str | None, selection: RowSelection) -> Reference | None:
+        """The labelled rows of a split that has no predictions at all; None for any other split."""
+        selection = selection.keep(~is_missing(selection.take(self.outputs.target)), "without a label")
+        if name is None or not selection.size:
+            return None
+        column = next((key.name for key in self._keys(selection) if key.first is None), None)
+        rows = self._rows(name, selection, column)
+        if rows.predicted is not None and not is_missing(rows.predicted).all():
+            return None
+        if rows.scores is not None and not np.isnan(rows.scores.head()).all():
+            return None
+        return Reference(rows.split or name, rows.target, rows.ids, pictures=rows.pictures)
 
     def _keys(self, selection: RowSelection) -> list[IdColumn]:
         """The possible ids of these rows, best first. Only a stated id may have gaps."""

@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
+from read_helpers import pairs, read, scores
 
 from evalkit.errors import InputError
-from tests.read_helpers import pairs, read, scores
 
 
 def answered(target, answers, **options):

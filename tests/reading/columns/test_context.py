@@ -1,9 +1,10 @@
 """Paths among the columns: they find their pictures, and reach no output."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from read_helpers import read
+from read_helpers import read, write
 
 from evalkit import evaluate
 
@@ -38,3 +39,17 @@ def test_ids_name_the_pictures_in_the_images_folder(tmp_path):
     frame = pd.DataFrame({"image_id": [7], "label": "a", "pred": "a"})
     assert read(frame, images=tmp_path).rows.pictures.describe().startswith("3 × 2")
     assert "--images is not used" in read(frame.assign(image_id=8), images=tmp_path).notes[0]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "pred / train,0.png,b, / train,1.png,, / test,2.png,a,b",
+        "p_a,p_b / train,0.png,b,, / test,2.png,a,.1,.9",
+    ],
+)
+def test_training_rows_without_predictions_are_a_reference(tmp_path, rows):
+    run = read(write(tmp_path / "p.csv", "split,path,label," + rows))
+    (reference,) = run.references
+    assert (reference.split, reference.target.tolist(), run.others) == ("train", [1], ())
+    assert reference.pictures.names(np.array([0])) == reference.ids.to_pylist() == ["0.png"]
