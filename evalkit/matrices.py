@@ -1,7 +1,9 @@
 """Confusion matrices laid out for any medium: which classes are shown, and each square's text and shade."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +14,7 @@ from evalkit.metrics.counts import Cells
 
 FULL_MATRIX = 30  # classes; beyond this, pairs and groups take the matrix's place
 _OUTCOMES = {True: "hit", False: "miss"}
+_SHORT_LABEL = 10  # characters, which even a phone has room for
 _ROOMY = 12  # classes; beyond this, squares are small and figures short
 
 
@@ -36,6 +39,20 @@ class Grid:
     @property
     def dense(self) -> bool:
         return len(self.labels) > _ROOMY
+
+    @property
+    def label_parts(self) -> list[tuple[str, str]]:
+        """Each label as the words that it starts with in common with another, and the rest, which tells it apart."""
+        return [_split_label(label, self.labels) for label in self.labels]
+
+    def shortened_labels(self, most: int) -> list[str]:
+        """The labels in at most `most` characters each, cut where they are alike."""
+        labels = []
+        for shared, rest in self.label_parts:
+            if shared and len(shared + rest) > most:
+                shared = shared[: max(most - len(rest) - 1, 2)] + "…"
+            labels.append(label if len(label := shared + rest) <= most else label[: most - 1] + "…")
+        return labels
 
     @property
     def upright(self) -> bool:
@@ -123,6 +140,17 @@ def _headings(
     if shown is None:
         return tuple(classes), tuple(range(len(classes)))
     return (*(classes[i] for i in shown), "all others"), (*map(int, shown), None)
+
+
+def _split_label(label: str, labels: Sequence[str]) -> tuple[str, str]:
+    common = max((_common_start(label, other) for other in labels if other != label), key=len, default="")
+    # Back to the start of the word that differs, if that is near.
+    shared = re.sub(r"(?<=[\W_])[^\W_]{1,6}$", "", common[: len(label) - 1])
+    return (shared, label[len(shared) :]) if len(shared) > 3 and len(label) > _SHORT_LABEL else ("", label)
+
+
+def _common_start(first: str, second: str) -> str:
+    return "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))
 
 
 def _shades(values: np.ndarray, named: int) -> list[list[float]]:

@@ -40,6 +40,9 @@ def _draw(chart: Chart, ax: Axes) -> None:
         ax.scatter(x, y, c=rows, s=14, marker="s", cmap="Blues", norm=LogNorm(vmin=0.1))
     ax.set_title(chart.title, **charts.as_typed(chart.title))
     ax.set(xlabel=chart.x.title, ylabel=chart.y.title)
+    if chart.note:
+        ax.set_ylim(chart.y.low, chart.y.high)
+        ax.set_title(chart.note, loc="right", fontsize="x-small")
     for axis, scale in ((ax.xaxis, chart.x), (ax.yaxis, chart.y)):
         if scale.percent:
             axis.set_major_formatter(PercentFormatter(1))

@@ -7,6 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evalkit.analysis.extent import readable_range
+from evalkit.errors import counted
+from evalkit.formatting import number, percent
+
 WIDTH, HEIGHT = 440, 290
 _TOP, _RIGHT, _BOTTOM = 16, 18, 44
 _CHARACTER = 7  # about the width of a digit in a tick label
@@ -20,6 +24,9 @@ class Axis:
     span: tuple[float, float] | None = None  # by default, round numbers around the data
     percent: bool = False
     whole: bool = False  # ticks at whole numbers only
+    wild_share: float = (
+        0  # of the values at either end, as many as may be left off the scale if they are far out
+    )
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,7 @@ class Chart:
     marks: tuple[tuple[float, str], ...] = ()  # upright rules: a value on the x-axis, and a label
     shades: tuple[tuple[float, str], ...] = ()  # filled areas: an opacity, and a path
     points: tuple[tuple[float, float, int], ...] = ()  # behind the shades: x, y, and the rows there
+    note: str = ""  # says what lies off the scale
     width: int = WIDTH
     height: int = HEIGHT
 
@@ -95,12 +103,26 @@ def line_chart(
         css = line.style if grey else f"{line.style} s{coloured % _COLOURS + 1}"
         series.append(_series(line, css, across, up))
         coloured += not grey
-    return Chart(title, across, up, tuple(lines), tuple(series), tuple(marks))
+    note = _off_the_scale(lines, up) if y.wild_share else ""
+    return Chart(title, across, up, tuple(lines), tuple(series), tuple(marks), note=note)
+
+
+def _off_the_scale(lines: Sequence[Line], scale: Scale) -> str:
+    values = np.concatenate([(), *(line.y for line in lines)])
+    beyond = np.maximum(values - scale.high, scale.low - values)
+    count = int(np.count_nonzero(beyond > 1e-6 * (scale.high - scale.low)))
+    if not count:
+        return ""
+    furthest = float(values[np.nanargmax(beyond)])
+    text = percent(furthest) if scale.percent else number(furthest, 3)
+    return f"{counted(count, 'value is', 'values are')} off the scale, {'at' if count == 1 else 'as far as'} {text}."
 
 
 def _scale(axis: Axis, parts: Sequence[Sequence[float]], start: float, end: float) -> Scale:
     values = np.concatenate([(), *parts])
     finite = values[np.isfinite(values)]
+    if axis.wild_share and len(finite):
+        finite = np.array(readable_range(finite, axis.wild_share))
     low, high = axis.span or ((float(finite.min()), float(finite.max())) if len(finite) else (0, 1))
     if high - low <= 1e-9 * abs(high):
         reach = 1 if axis.whole else abs(high) / 20 or 1
@@ -122,14 +144,14 @@ def _step(reach: float, whole: bool) -> float:
     return max(step, 1) if whole else step
 
 
-def _tick(value: float, step: float, percent: bool) -> str:
-    if percent:
+def _tick(value: float, step: float, is_share: bool) -> str:
+    if is_share:
         value, step = value * 100, step * 100
     if 1e-5 <= step < 1e6:
         text = f"{value:,.{max(0, -math.floor(math.log10(step) + 1e-9))}f}"
     else:
         text = f"{value:.10g}" if not 1 <= step < 1e12 else f"{value / 1e6:,.10g}M"
-    return text.replace("-", "−") + "%" * percent
+    return text.replace("-", "−") + "%" * is_share
 
 
 def _series(line: Line, css: str, x: Scale, y: Scale) -> Series:

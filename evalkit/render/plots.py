@@ -231,7 +231,7 @@ def _history(
         lines.append(Line(split, [x for x, _ in points], [y for _, y in points]))
     share = "acc" in name.lower() and all(0 <= y <= 1 for line in lines for y in line.y)
     x = Axis("Epoch", whole=all(float(epoch).is_integer() for epoch in epochs))
-    return line_chart(name, lines, x, Axis("", percent=share), marks)
+    return line_chart(name, lines, x, Axis("", percent=share, wild_share=0.1), marks)
 
 
 def class_sizes(balance: Sequence[Balance]) -> Chart:

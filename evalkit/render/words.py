@@ -19,6 +19,7 @@ SCORE_KINDS = {
     "logits": "logits",
     "ranking": "ranking scores, which are not probabilities",
 }
+_SHORT_NAME = 16  # characters
 _RIGHT_TO_LEFT = r"\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"
 _QUOTATION = rf"(?<=“)(?=[^“”]*[{_RIGHT_TO_LEFT}])[^“”]*(?=”)"
 _WORDS = rf"[{_RIGHT_TO_LEFT}](?:[{_RIGHT_TO_LEFT} \d\u200c]*[{_RIGHT_TO_LEFT}])?"
@@ -31,6 +32,20 @@ def isolated(sentence: str) -> Markup:
     return Markup().join(
         Markup("<bdi>{}</bdi>").format(part) if i % 2 else part for i, part in enumerate(parts)
     )
+
+
+def breakable(name: str) -> str:
+    """A long name as HTML that may wrap after each underscore or slash. HTML that is given stays as it is."""
+    if len(name) <= _SHORT_NAME or isinstance(name, Markup):
+        return name
+    return Markup("<wbr>").join(re.split(r"(?<=[_/])", name))
+
+
+def arrow(true: str, predicted: str) -> Markup:
+    """``true → predicted`` as HTML, pointing that way in any script."""
+    if not _OTHER_DIRECTION.search(true + predicted):
+        return Markup("{} → {}").format(breakable(true), breakable(predicted))
+    return Markup("<bdi>{}</bdi> → <bdi>{}</bdi>").format(true, predicted)
 
 
 def metric(name: str) -> Metric:
@@ -52,7 +67,20 @@ def class_count(classes: tuple[str, ...]) -> str:
 FILTERS = {
     **{
         one.__name__: one
-        for one in (counted, isolated, listing, masked, number, p_value, percent, precise, stretch, written)
+        for one in (
+            arrow,
+            breakable,
+            counted,
+            isolated,
+            listing,
+            masked,
+            number,
+            p_value,
+            percent,
+            precise,
+            stretch,
+            written,
+        )
     },
     "thousands": "{:,}".format,
     "metric": metric,

@@ -17,9 +17,9 @@ function fragmentOf(values) {
   return entries.length === 1 && values.at ? values.at : String(new URLSearchParams(entries));
 }
 
+// It is called once all the scripts have run, and then at each change.
 function watch(watcher) {
   watchers.push(watcher);
-  watcher();
 }
 
 // An empty value removes its key. A `step` can be undone with the browser's Back button.
@@ -65,8 +65,10 @@ onClick("a[href^='#']:not([data-true], [data-predicted], [data-set], [data-show]
   goTo(state.at);
 });
 
-// After the other scripts have run, since they change the page's height.
-queueMicrotask(() => goTo(state.at));
+queueMicrotask(() => {
+  watchers.forEach((watcher) => watcher());
+  goTo(state.at);
+});
 
 // The menu marks the section that crosses the top of the window.
 const sectionWatcher = new IntersectionObserver(

@@ -29,6 +29,7 @@ function drawOutcomes() {
   const total = selection.counts.reduce((sum, count) => sum + count, 0);
   const buttons = byId("gallery-outcomes").children;
   if (!page.outcomes.length) return;
+  byId("gallery-outcomes").hidden = isOneCell() && selection.keys.length === total;
   [...page.outcomes, every].forEach(({ key, title }, i) => {
     if (!buttons[i]) byId("gallery-outcomes").append(button("", () => refine({ show: key })));
     buttons[i].dataset.test = `show-${key}`;
@@ -37,9 +38,11 @@ function drawOutcomes() {
   });
 }
 
-// With one filter, the title and "Show all" say and do the same.
+const isOneCell = () => chosenClass("true") !== null && chosenClass("predicted") !== null;
+
+// For one filter or one cell, the title and "Clear" are enough.
 function chips() {
-  if (selection.filters.length < 2) return [];
+  if (selection.filters.length < (isOneCell() ? 3 : 2)) return [];
   return selection.filters.map(({ label, without }) => {
     const remove = () => {
       refine(without);

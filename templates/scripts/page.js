@@ -1,5 +1,5 @@
 // The page's data and a few helpers. All the scripts are joined into one module and share its scope.
-// Text from the run is only ever set through textContent or an attribute, so it is never read as markup.
+// Text from the run is only ever set as a text node or an attribute, so it is never read as markup.
 const page = {
   sets: {},
   orders: {},
@@ -42,8 +42,11 @@ function prose(phrase) {
   return phrase.split(rightToLeft).map((part, i) => (i % 2 ? isolate(part) : part));
 }
 
+// A long name may wrap after each underscore or slash.
+const breakable = (name) => name.split(/(?<=[_/])/).flatMap((part, i) => (i ? [element("wbr"), part] : part));
+
 function fillFields(root, values) {
-  for (const field of all("[data-field]", root)) field.textContent = values[field.dataset.field] ?? "";
+  for (const field of all("[data-field]", root)) field.replaceChildren(...breakable(values[field.dataset.field] ?? ""));
 }
 
 function onClick(selector, handle) {

@@ -89,8 +89,11 @@ function followAddress() {
   view(keys.findIndex(isWanted));
 }
 
-// After the other scripts, which choose the rows and add to the view.
-queueMicrotask(() => queueMicrotask(() => watch(followAddress)));
+// After the gallery's watchers, which choose the rows.
+queueMicrotask(() => {
+  watch(followAddress);
+  followAddress();
+});
 
 onClick("[data-example]", (opener) => {
   const list = opener.closest("[data-examples]");

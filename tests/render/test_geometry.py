@@ -92,3 +92,17 @@ def test_differences_are_signed_and_judged_by_their_place():
         ("+1", "worse"),
         ("−1", "worse"),
     ]
+
+
+def test_one_wild_value_is_left_off_the_scale_and_named():
+    loss = (350.0, 0.9, 0.7, 0.6, 0.5, 0.45, 0.4)
+    (chart,) = training_curves(Training(tuple(range(7)), {"loss": {"train": loss}}, None))
+    assert (chart.y.high, chart.note) == (pytest.approx(0.9), "1 value is off the scale, at 350.")
+    (usual,) = training_curves(Training(tuple(range(7)), {"loss": {"train": (2.3, *loss[1:])}}, None))
+    assert usual.y.high >= 2.3 and not usual.note
+
+
+def test_long_labels_are_cut_where_they_are_alike():
+    names = [f"card_payment_issue_{end}" for end in ("refund", "reversed", "fee")] + ["cash"]
+    grid = confusion_grid(np.eye(4), names)
+    assert grid.shortened_labels(16) == ["card_paym…refund", "card_pa…reversed", "card_payment…fee", "cash"]
