@@ -13,21 +13,24 @@ lazy from werkzeug.serving import make_server
 
 from evalkit import InputError
 
+from .checkpoint import BEST
 from .data import to_bytes
-from .learner import require
 from .pictures import open_picture, prepare
 from .predict import Model
+from .train import RUNS, train
 
 HOST = "127.0.0.1"
 MOST_MEGABYTES = 32
 
 
-def serve(run: Path, port: int = 0) -> None:
-    """Print the page's address, and serve it until Ctrl-C. Port 0 takes a free one."""
-    require("flask", purpose="The drawing page")
-    app = create_app(Path(run))
+def serve(run: Path | None = None, port: int = 0) -> None:
+    """Print the page's address, and serve it until Ctrl-C. Port 0 takes a free one.
+
+    Without `run`, it serves the newest digit reader under runs/, and trains one if there is none.
+    """
     if not 0 <= port <= 65535:
         raise InputError(f"--port must be from 0 to 65535, but is {port}.")
+    app = create_app(Path(run or _digit_reader()))
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
@@ -39,6 +42,12 @@ def serve(run: Path, port: int = 0) -> None:
         server = make_server(HOST, port, app, threaded=True, fd=listener.fileno())
         print(f"Draw at http://{HOST}:{listener.getsockname()[1]}/ (Ctrl-C stops)", flush=True)
         server.serve_forever()
+
+
+def _digit_reader() -> Path:
+    models = RUNS.glob(f"digits-*/{BEST.as_posix()}")
+    newest = max(models, key=lambda model: model.stat().st_mtime, default=None)
+    return newest.parents[len(BEST.parts) - 1] if newest else train(name="digits")
 
 
 def create_app(run: Path) -> Flask:

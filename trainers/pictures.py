@@ -13,6 +13,7 @@ from evalkit.pictures import eight_bit, open_image, upright
 from .data import Preprocessing
 
 DETAIL = 8  # shapes are fitted at this many times the model's size, so that strokes can be measured
+SPECK = 0.1  # of the largest piece of ink
 UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 
 
@@ -87,7 +88,8 @@ def _fit(ink: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
     levels = np.clip((np.arange(256) - ground) / (strongest - ground), 0, 1)
     if preprocessing.stroke:
         levels = np.clip(3 * levels - 1, 0, 1)  # handwriting is ink or paper; the rest is shadow and grain
-    shape = Image.fromarray(np.rint(255 * levels).astype(np.uint8)[ink])
+    pixels = np.rint(255 * levels).astype(np.uint8)[ink]
+    shape = Image.fromarray(pixels if preprocessing.speckled else _without_specks(pixels))
     shape = shape.crop(shape.point(lambda value: 255 * (value > 24)).getbbox())
     shape = _scale(shape, preprocessing)
     if preprocessing.stroke and _is_strokes(shape):
@@ -97,6 +99,15 @@ def _fit(ink: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
     canvas = Image.new("L", (side, side))
     canvas.paste(shape, _corner(shape, side, by_mass=bool(preprocessing.stroke)))
     return np.asarray(canvas.reduce(DETAIL))
+
+
+def _without_specks(ink: np.ndarray) -> np.ndarray:
+    """A stray dot would widen the box that the shape is fitted to."""
+    pieces, _ = label(ink > 24, structure=np.ones((3, 3)))
+    sizes = np.bincount(pieces.ravel())
+    is_speck = sizes < SPECK * sizes[1:].max()
+    is_speck[0] = False  # the ground
+    return np.where(is_speck[pieces], 0, ink)
 
 
 def _scale(shape: Image.Image, preprocessing: Preprocessing) -> Image.Image:

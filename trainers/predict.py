@@ -27,7 +27,12 @@ class Model:
             self._learner.restore(checkpoint.arrays["weights"])
 
     def guesses(self, pixels: np.ndarray) -> list[tuple[str, float]]:
-        """The three likeliest classes of prepared `pixels`, or a regression's one score, each in 0..1."""
+        """The three likeliest classes of prepared `pixels`, or a regression's one score, each in 0..1.
+
+        A blank sheet has no class, and gets no guess.
+        """
+        if self.blueprint.classes and self.blueprint.preprocessing.ink and pixels.min() == pixels.max():
+            return []
         output = self._learner.predict(pixels[None])[0][0]
         if not self.blueprint.classes:
             return [("digit probability", float(np.clip(output, 0, 1)))]
@@ -50,7 +55,9 @@ def predict(run: Path, inputs: list[Path]) -> list[str]:
     lines = []
     for path in inputs:
         guesses = model.guesses(model.read(Path(path)))
-        if model.blueprint.classes:
+        if not guesses:
+            answer = "the picture is blank"
+        elif model.blueprint.classes:
             answer = ", ".join(f"{label} ({share:.1%})" for label, share in guesses)
         else:
             answer = "{} {:.3f}".format(*guesses[0])

@@ -8,11 +8,9 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
-
-pytest.importorskip("flask")
-
 from evalkit.trainers.draw import create_app, serve
+from PIL import Image, ImageDraw
+from playwright.sync_api import expect
 
 from evalkit import InputError
 
@@ -20,9 +18,12 @@ SEVEN = [(90, 60), (220, 60), (140, 270)]
 
 
 @contextmanager
-def drawing_page(browser, run):
+def drawing_page(browser, run, **options):
     command = [sys.executable, "-m", "evalkit", "draw", run]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, browser.new_page() as page:
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
+        browser.new_page(**options) as page,
+    ):
         try:
             page.goto(re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0])
             yield page
@@ -72,6 +73,38 @@ def test_a_clean_digit_outscores_scattered_dots(browser, noisy_run):
         part(page, "clear").click()
         draw(page, *np.random.default_rng(0).integers(20, 300, (20, 1, 2)).tolist())
         assert digit > float(answer(page, "share").rstrip("%")) + 20
+
+
+def test_a_speck_changes_nothing_and_a_blank_is_no_digit(browser, digits_run, tmp_path):
+    Image.new("L", (90, 90), 255).save(tmp_path / "blank.png")
+    with drawing_page(browser, digits_run) as page:
+        draw(page, SEVEN)
+        clean = answer(page, "answer")
+        draw(page, [(300, 300)])
+        assert answer(page, "answer") == clean
+        part(page, "file").set_input_files(tmp_path / "blank.png")
+        assert answer(page, "message") == "The picture is blank."
+
+
+def test_on_a_small_phone_one_finger_draws_and_the_answer_is_in_view(browser, digits_run):
+    phone = {"viewport": {"width": 320, "height": 568}, "has_touch": True, "is_mobile": True}
+    with drawing_page(browser, digits_run, **phone) as page:
+        box, touches = part(page, "canvas").bounding_box(), page.context.new_cdp_session(page)
+
+        def touch(kind, *points):
+            placed = [{"x": box["x"] + x, "y": box["y"] + y, "id": i} for i, (x, y) in enumerate(points)]
+            touches.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": placed})
+
+        touch("touchStart", SEVEN[0])
+        touch("touchStart", SEVEN[0], (20, 20))
+        touch("touchMove", SEVEN[1], (20, 150))
+        touch("touchMove", SEVEN[2], (20, 270))
+        touch("touchEnd")
+        assert answer(page, "label") == "7"
+        for name in ("label", "canvas", "clear"):
+            expect(part(page, name)).to_be_in_viewport(ratio=1)
+        part(page, "clear").tap()
+        assert page.locator("[data-test=label]").count() == 0
 
 
 def test_the_server_answers_only_to_its_own_name_and_small_files(digits_run):
