@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-lazy import yaml
 
 from evalkit.errors import InputError, listing
 from evalkit.reading import limits
+from evalkit.reading.card_file import read_card
 from evalkit.runs import layout
 from evalkit.runs.layout import Part, Status
 from evalkit.runs.run import Reference
@@ -167,21 +167,6 @@ def _read_about(path: Path) -> dict[str, Any]:
             "Upgrade evalkit to open this run."
         )
     return about
-
-
-def read_card(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        return {}
-    try:
-        # This loader builds only text, lists and mappings, so `no` and `007` stay as typed.
-        card = yaml.load(layout.read_text(path), yaml.BaseLoader) or {}
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}" if mark else ""
-        raise InputError(f"card.yaml is not valid YAML{where}. Put quotes around text with ': '.") from error
-    if not isinstance(card, dict):
-        raise InputError("card.yaml must hold lines of the form `key: text`.")
-    return {key: value for key, value in card.items() if value not in ("", "~", "null", [])}
 
 
 def _read_history(path: Path) -> dict[str, np.ndarray]:

@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalkit.errors import Advice, InputError, counted, listing
+from evalkit.reading.card_file import read_card
 from evalkit.reading.columns import classes, doubts, grades, ids, labels, outputs, splits, where
 from evalkit.reading.columns.answers import read_answers
 from evalkit.reading.columns.context import read_extra_columns
@@ -26,7 +27,7 @@ from evalkit.reading.columns.rows import Split, SplitReader
 from evalkit.reading.columns.selection import RowSelection
 from evalkit.reading.columns.task import decide_task
 from evalkit.reading.columns.truth import JoinedTruth, join_truth
-from evalkit.reading.folder import Folder, open_folder, read_card
+from evalkit.reading.folder import Folder, open_folder
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import class_labels, formats, named_scores, values
 from evalkit.reading.tables.table import Table, blamed, loose

@@ -11,7 +11,7 @@ from evalkit.analysis.privacy import published_columns
 from evalkit.analysis.recorded import flattened, written
 from evalkit.analysis.results import Results
 from evalkit.analysis.slices import Slice
-from evalkit.render.card_answers import QUESTIONS, read_answers
+from evalkit.render.card_answers import QUESTIONS, Answers, read_answers
 from evalkit.render.card_metadata import front_matter
 from evalkit.render.environment import environment
 from evalkit.render.markdown import one_line, render_markdown, to_html
@@ -27,7 +27,7 @@ SLICES = 5
 def card_files(results: Results, templates: Path | None = None) -> dict[str, str]:
     """model_card.md and the SVG figures that it shows, as text by file name."""
     figures = standalone_charts(results, templates)
-    metadata = front_matter(results, read_answers(results.card).given, _slices(results))
+    metadata = front_matter(results, _answers(results).given, _slices(results))
     return {"model_card.md": f"{metadata}\n{_body(results, templates, list(figures))}", **figures}
 
 
@@ -43,8 +43,12 @@ def card_form(results: Results) -> str:
     )
 
 
+def _answers(results: Results) -> Answers:
+    return read_answers(results.card, written(results.about.get("dataset") or ""))
+
+
 def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
-    answers = read_answers(results.card)
+    answers = _answers(results)
     task = TASKS[results.task]
     published = published_columns(results.card, results.breakdowns)
     return render_markdown(
@@ -61,7 +65,7 @@ def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
             name for name in dict.fromkeys(results.headline + task.card_metrics) if name in results.metrics
         ],
         classes=_classes(results),
-        findings=[found for found in results.findings if found.shareable],
+        findings=[found for found in results.findings if found.shareable and found.code != "weak-cluster"],
         training_rows=[part for part in results.balance if (part.split or "").lower() in TRAINING_SPLITS],
         probes=_probes(results.about.get("probes")),
         slices=_slices(results),
@@ -76,7 +80,7 @@ def _classes(results: Results) -> list[ClassResult]:
 
 
 def _slices(results: Results) -> list[Slice]:
-    """A cluster's number means nothing without its pictures, so clusters get only their finding."""
+    """A cluster's number means nothing without its pictures, so the card has no clusters."""
     found = results.slices.found if results.slices else ()
     return [part for part in found if part.shareable and not part.is_cluster][:SLICES]
 

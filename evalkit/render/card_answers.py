@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
 from evalkit.errors import InputError
+from evalkit.reading.card_file import CutText
 
 
 class Question(NamedTuple):
@@ -22,6 +23,7 @@ QUESTIONS = {
     "license": Question("Its licence, best as a Hugging Face id such as apache-2.0.", "text"),
     "language": Question("For a model that reads text, its languages, such as [en, fr].", "list", False),
     "tags": Question("A list of words that help people find it.", "list", False),
+    "dataset": Question("The name of the data set that it was evaluated on.", "text"),
     "dataset_id": Question("The data set's id on the Hugging Face Hub, as owner/name.", "text", False),
     "intended_use": Question("What is it for, and who should use it?"),
     "out_of_scope": Question("What should it not be used for?"),
@@ -44,14 +46,24 @@ QUESTIONS = {
 class Answers:
     given: dict[str, Any]  # every key of `QUESTIONS`: text or a list of texts, empty when not answered
     missing: tuple[str, ...]
-    unknown: tuple[str, ...]  # a sentence for each key that was left out
+    unknown: tuple[str, ...]  # a sentence for each key that was left out or cut short
 
 
-def read_answers(card: Mapping[str, Any]) -> Answers:
-    """Check the contents of card.yaml. A value of the wrong shape is an `InputError`."""
+def read_answers(card: Mapping[str, Any], dataset: str = "") -> Answers:
+    """Check the contents of card.yaml. A value of the wrong shape is an `InputError`.
+
+    `dataset` is the name that the run records, if any.
+    """
     given = {key: _answer(key, card.get(key)) for key in QUESTIONS}
+    given["dataset"] = given["dataset"] or dataset or given["dataset_id"]
     missing = tuple(key for key, question in QUESTIONS.items() if question.expected and not given[key])
-    return Answers(given, missing, tuple(_unknown(str(key)) for key in card if key not in QUESTIONS))
+    problems = [_unknown(str(key)) for key in card if key not in QUESTIONS]
+    problems += [
+        f"In card.yaml, a # began a comment in {key}. Put quotes around the text to keep what follows it."
+        for key, value in card.items()
+        if any(isinstance(item, CutText) for item in (value if isinstance(value, list) else [value]))
+    ]
+    return Answers(given, missing, tuple(problems))
 
 
 def _answer(key: str, value: Any) -> str | list[str]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import yaml
 
-from evalkit.analysis.recorded import written
 from evalkit.analysis.results import Results
 from evalkit.analysis.slices import Slice
 from evalkit.render.markdown import one_line
@@ -86,7 +85,7 @@ def _slug(name: str) -> str:
 
 
 def _results(results: Results, card: Mapping[str, Any], slices: Sequence[Slice], task: str) -> list[Any]:
-    name = written(results.about.get("dataset") or card["dataset_id"] or "unspecified")
+    name = card["dataset"] or "unspecified"
     dataset = {"type": card["dataset_id"] or _slug(name) or name, "name": name, "split": results.split}
     corrected = ["corrected labels"] if results.corrections else []
 

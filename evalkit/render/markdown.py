@@ -1,12 +1,13 @@
 """Markdown templates, in which every value is shown as typed, and their HTML form."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
 lazy from markdown_it import MarkdownIt
+lazy from markdown_it.token import Token
 
 from evalkit.metrics.estimate import Estimate
 from evalkit.render.overrides import rendering
@@ -23,6 +24,8 @@ _SYNTAX = re.compile(
     """,
     re.VERBOSE,
 )
+# As in [our paper](https://example.org/a_(b)). One level of brackets may be in the address.
+_LINK = re.compile(r"(?<!!)\[([^\[\]]+)\]\(((?:https?://|mailto:)(?:[^\s()<>\\]|\([^\s()<>\\]*\))+)\)")
 _ENTITIES = {"<": "&lt;", "&": "&amp;"}
 
 
@@ -44,12 +47,23 @@ def _escaped(found: re.Match[str]) -> str:
     return _ENTITIES.get(found[0], f"{found[0][:-1]}\\{found[0][-1]}")
 
 
+def _with_links(text: str) -> str:
+    def escaped(part: str) -> str:
+        return _SYNTAX.sub(_escaped, part)
+
+    parts = _LINK.split(one_line(text))
+    links = zip(parts[1::3], parts[2::3], parts[3::3], strict=True)
+    return escaped(parts[0]) + "".join(
+        f"[{escaped(label)}](<{address}>){escaped(after)}" for label, address, after in links
+    )
+
+
 def prose(text: str | list[str]) -> Markup:
-    """Text as paragraphs with its line breaks kept, or a list of texts as bullets."""
+    """Text as paragraphs with its line breaks kept, or a list of texts as bullets. Markdown's links work."""
     if not isinstance(text, str):
-        return Markup("\n".join(f"- {escape(item)}" for item in text))
+        return Markup("\n".join(f"- {_with_links(item)}" for item in text))
     paragraphs = re.split(r"\n\s*\n", text.strip())
-    return Markup("\n\n".join("  \n".join(map(escape, part.splitlines())) for part in paragraphs))
+    return Markup("\n\n".join("  \n".join(map(_with_links, part.splitlines())) for part in paragraphs))
 
 
 def verbatim(text: str) -> Markup:
@@ -93,5 +107,17 @@ def to_html(markdown: str) -> Markup:
         if token.attrs.pop("style", None) == "text-align:right":
             token.attrs["class"] = "number"
         if token.children:
-            token.children = [child for child in token.children if not child.type.startswith("link")]
+            token.children = list(_without_links(token.children))
     return Markup(parser.renderer.render(tokens, parser.options, {}))
+
+
+def _without_links(tokens: list[Token]) -> Iterator[Token]:
+    """A link's words are followed by its address."""
+    address = None
+    for token in tokens:
+        if token.type == "link_open":
+            address = token.attrs["href"]
+        elif token.type != "link_close":
+            yield token
+        elif token.markup != "autolink":
+            yield Token("text", "", 0, content=f" ({address})")

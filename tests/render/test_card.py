@@ -160,12 +160,12 @@ def test_values_of_many_valued_columns_stay_out(results):
     assert "Secret" not in text and "camera = night" in text and "| Site |" in text
 
 
-def test_a_cluster_gets_its_finding_but_no_row_or_metadata(results):
+def test_a_cluster_stays_off_the_card(results):
     (found,) = slices(("embedding cluster = 16", True)).found
     clustered = replace(slices(), found=(replace(found, columns=("embedding cluster",)),))
     finding = Finding("weak-cluster", "The rows where embedding cluster = 16 are bad.", "slices")
     text = card(results, slices=clustered, findings=[finding])
-    assert finding.text in text and text.count("cluster = 16") == 1
+    assert "cluster" not in text
 
 
 def test_recorded_facts_fill_themselves_in(results):
@@ -249,3 +249,21 @@ def test_one_template_overrides_both_forms(results, tmp_path):
     assert "## Ethics of &lt;unk>" in card_files(results, tmp_path)["model_card.md"]
     assert "<h4>Ethics of &lt;unk&gt;</h4>" in card_html(results, tmp_path)
     assert "<h4>Factors</h4>" in card_html(results, tmp_path)
+
+
+def test_card_yaml_keeps_its_links_its_hashes_and_its_data_set(tmp_path):
+    (tmp_path / "p.csv").write_text("label,prediction\na,a\nb,a\n")
+    (tmp_path / "card.yaml").write_text(
+        "summary: Ranked #1 in [our *study*](https://example.org/a_(b)) of [x](y)  # a comment\n"
+        "dataset: Shop reviews\n"
+        "license: mit # a comment\n"
+        "caveats:\n  - #2 on tweets\n  - It counts the # of words\n"
+    )
+    evaluation = evalkit.evaluate(tmp_path / "p.csv")
+    text = evaluation.card_files()["model_card.md"]
+    shown = MarkdownIt().render(text)
+    assert 'Ranked #1 in <a href="https://example.org/a_(b)">our *study*</a> of [x](y)</p>' in shown
+    assert "<li>#2 on tweets</li>" in shown and "a # began a comment in caveats" in shown
+    assert "a comment in license" not in shown and ModelCard(text).data.license == "mit"
+    assert ModelCard(text).data.eval_results[0].dataset_name == "Shop reviews"
+    assert "our *study* (https://example.org/a_(b))" in evaluation.to_html()

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -96,9 +97,9 @@ def test_differences_are_signed_and_judged_by_their_place():
 
 def test_one_wild_value_is_left_off_the_scale_and_named():
     loss = (350.0, 0.9, 0.7, 0.6, 0.5, 0.45, 0.4)
-    (chart,) = training_curves(Training(tuple(range(7)), {"loss": {"train": loss}}, None))
+    (chart,) = plots.training_curves(Training(tuple(range(7)), {"loss": {"train": loss}}, None))
     assert (chart.y.high, chart.note) == (pytest.approx(0.9), "1 value is off the scale, at 350.")
-    (usual,) = training_curves(Training(tuple(range(7)), {"loss": {"train": (2.3, *loss[1:])}}, None))
+    (usual,) = plots.training_curves(Training(tuple(range(7)), {"loss": {"train": (2.3, *loss[1:])}}, None))
     assert usual.y.high >= 2.3 and not usual.note
 
 
