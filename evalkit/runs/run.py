@@ -86,6 +86,7 @@ class Reference:
     hashes: np.ndarray | None = None  # a fingerprint a row
     sketches: np.ndarray | None = None  # as in `Survey`
     pictures: Pictures | None = None
+    metadata: Mapping[str, pa.ChunkedArray] = frozendict()
 
 
 @dataclass(frozen=True)

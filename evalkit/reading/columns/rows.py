@@ -86,7 +86,9 @@ class SplitReader:
             return None
         if rows.scores is not None and not np.isnan(rows.scores.head()).all():
             return None
-        return Reference(rows.split or name, rows.target, rows.ids, pictures=rows.pictures)
+        return Reference(
+            rows.split or name, rows.target, rows.ids, pictures=rows.pictures, metadata=rows.metadata
+        )
 
     def _keys(self, selection: RowSelection) -> list[IdColumn]:
         """The possible ids of these rows, best first. Only a stated id may have gaps."""
