@@ -15,7 +15,7 @@ from evalkit.errors import warn_user
 from evalkit.metrics.estimate import flat_summary
 from evalkit.metrics.rows import RowTable
 from evalkit.progress import stage
-from evalkit.render.data import errors_csv, json_text, metrics_dict
+from evalkit.render.data import duplicates_csv, errors_csv, json_text, metrics_dict
 from evalkit.render.output import Saved, save_files
 from evalkit.render.terminal import summary_text
 from evalkit.runs.run import Rows, Run
@@ -170,6 +170,7 @@ class Evaluation(_Document):
             **self.card_files(),
             "metrics.json": json_text(self.to_dict()),
             "errors.csv": errors_csv(self.results),
+            **duplicates_csv(self.results),
         }
 
     def __repr__(self) -> str:

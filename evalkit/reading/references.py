@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from evalkit.errors import InputError
 from evalkit.runs import arrow
+from evalkit.runs.images.pictures import from_column
 from evalkit.runs.images.stores import open_parquet, run_range, stored_range
 from evalkit.runs.images.survey import PLANES, releveled
 from evalkit.runs.layout import Part
@@ -24,11 +25,14 @@ def read_reference(split: str, parts: dict[Part, Path]) -> Reference:
     if all("fingerprint" in part.column_names for part in tables.values()):
         hashes = np.concatenate([_fingerprints(file, part) for file, part in tables.items()])
     sketches = _sketches(tables)
+    folder = next(iter(tables)).parent.parent
+    files = from_column(table["path"], folder) if "path" in table.column_names else None
     if ids is None or len({part.rank for part in parts}) == 1:
-        return Reference(split, target, ids, hashes, sketches)
+        return Reference(split, target, ids, hashes, sketches, files)
     once = np.unique(arrow.encode(ids)[1], return_index=True)[1]  # a sampler pads by repeating rows
     hashes, sketches = (None if values is None else values[once] for values in (hashes, sketches))
-    return Reference(split, target[once], arrow.take(ids, once), hashes, sketches)
+    files = None if files is None else files.subset(once)
+    return Reference(split, target[once], arrow.take(ids, once), hashes, sketches, files)
 
 
 def _read(file: Path) -> pa.Table:

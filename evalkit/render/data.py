@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalkit.analysis.base import json_fields
+from evalkit.analysis.leaks.finder import duplicates_table
 from evalkit.analysis.results import Results
 from evalkit.errors import InputError
 from evalkit.metrics.estimate import Estimate
@@ -123,9 +124,29 @@ def errors_csv(results: Results) -> str:
             _cells(mistakes.ids[rows].cast(pa.string())), *labels, confidence, slice_names, ending, comma
         )
         text.append("".join(lines.to_pylist()))
-    # Excel reads UTF-8 only after a byte-order mark. ASCII needs none, and is the same in every encoding.
-    mark = "" if all(part.isascii() for part in text) else "\N{BYTE ORDER MARK}"
-    return "".join([mark, *text])
+    return _for_excel(text)
+
+
+def duplicates_csv(results: Results) -> dict[str, str]:
+    """duplicates.csv by its name, for a run that has any."""
+    if not (results.leaks and results.leaks.pairs):
+        return {}
+    columns = duplicates_table(results.leaks)
+    return {"duplicates.csv": csv_text({name: arrow.from_strings(cells) for name, cells in columns.items()})}
+
+
+def csv_text(columns: Mapping[str, arrow.Column]) -> str:
+    """Columns of text or numbers as a CSV in which text stays text. A null is an empty cell."""
+    nothing, comma = arrow.from_strings(["", ","])
+    cells = [pc.coalesce(_cells(column.cast(pa.string())), nothing) for column in columns.values()]
+    lines = pc.binary_join_element_wise(*cells, comma).to_pylist()
+    return _for_excel(["\n".join([",".join(columns), *lines, ""])])
+
+
+def _for_excel(parts: list[str]) -> str:
+    """Excel reads UTF-8 only after a byte-order mark. ASCII needs none, and is the same in every encoding."""
+    mark = "" if all(part.isascii() for part in parts) else "\N{BYTE ORDER MARK}"
+    return "".join([mark, *parts])
 
 
 def _membership(

@@ -24,7 +24,7 @@ LOCK_TIMEOUT = 60  # seconds to wait for another process that is saving into the
 CARD = "model_card.md"
 METRICS = "metrics.json"
 # Files that belong to an output but do not come with it every time. Replacing the output outdates them.
-COMPANIONS = {CARD: "*.svg", METRICS: OPTIONS}
+COMPANIONS = {CARD: "*.svg", METRICS: OPTIONS, "errors.csv": "duplicates.csv"}
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class PictureEncoder:
                 if isinstance(group, np.ndarray) and self.style.needs_range(group):
                     shown = shown_range(*extent(group, shown or earlier))
             encoded = [piece for group in groups for piece in self._encode(group, shown)]
-        named = pa.nulls(n, pa.string()) if paths is None else self._paths(paths, n)
+        named = pa.nulls(n, pa.string()) if paths is None else self.paths(paths, n)
         starts = accumulate(map(len, encoded), initial=0)
         structs = [
             pa.StructArray.from_arrays([piece, named.slice(start, len(piece))], ["bytes", "path"])
@@ -74,7 +74,8 @@ class PictureEncoder:
         with ThreadPoolExecutor(THREADS) as threads:
             return list(threads.map(lambda piece: _thumbnails(self.style.to_bytes(piece, shown)), pieces))
 
-    def _paths(self, paths: Any, n: int) -> pa.Array:
+    def paths(self, paths: Any, n: int) -> pa.Array:
+        """`n` paths as the run stores them."""
         paths = [paths] if isinstance(paths, str | os.PathLike) else list(np.ravel(to_numpy(paths)))
         check_length("paths", len(paths), n)
         if not all(path is None or isinstance(path, str | os.PathLike) for path in paths):

@@ -228,7 +228,8 @@ class RunWriter:
     ) -> None:
         """Add rows that have no predictions, batch by batch, for class counts and the search for leaks.
 
-        Only a coarse sketch of each picture is kept. Files in `paths` are read now, unless `images` is given.
+        Only the path and a coarse sketch of each picture are kept.
+        Files in `paths` are read now, unless `images` is given.
         """
         with self._using(split):
             target = to_numpy(target, self._problem.classes.labels)
@@ -242,6 +243,8 @@ class RunWriter:
                 # Through the stored form, so that a picture gets the fingerprint that it would in a report.
                 column, shown = self._pictures.column(images, paths, n, self._shown)
                 found = survey(Pictures(ColumnStore(column, self.path)))
+                if paths is not None:
+                    columns["path"] = self._pictures.paths(paths, n)
                 assert found.sketches is not None
                 for name, values in (("fingerprint", found.hashes), ("sketch", found.sketches)):
                     kind = pa.binary(values[0].size)

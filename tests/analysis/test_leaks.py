@@ -97,7 +97,7 @@ def test_only_references_with_fingerprints_count_as_checked():
     references = (Reference("train", np.zeros(2, int), hashes=known), Reference("extra", np.zeros(2, int)))
     found = leaks(rows("test", own[:3]), references=references)
     assert (found.checked, found.shared) == (("test", "train"), (("train", 1),))
-    assert found.shared_examples[0].second.picture is None
+    assert found.shared_examples[0].second.picture == found.shared_examples[0].first.picture is not None
     assert found.unreadable == 1
 
 

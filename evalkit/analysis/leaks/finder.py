@@ -1,34 +1,24 @@
 """Look for copies of the reported pictures, and say what they mean."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.base import Analysis, Finding, Section, Skipped, not_in_json
+from evalkit.analysis.base import Analysis, Columns, Finding, RowSet, Section, Skipped, not_in_json
 from evalkit.analysis.context import Context
 from evalkit.analysis.leaks.copies import Copies, find_copies
+from evalkit.analysis.leaks.twins import Duplicate, Twin, twins_of
 from evalkit.errors import counted
 from evalkit.formatting import percent
-from evalkit.runs.images.survey import WIDTH, Survey, costly
+from evalkit.runs.images.survey import WIDTH, Survey, costly, survey
+from evalkit.runs.masking import masked
 from evalkit.runs.run import Reference, Rows, Run
 
-EXAMPLES = 12  # pairs shown of each kind
-
-
-@dataclass(frozen=True)
-class Twin:
-    split: str | None
-    id: str
-    label: str
-    picture: str | None  # a data URI; None when only its fingerprint is known, or pictures are left out
-
-
-@dataclass(frozen=True)
-class Duplicate:
-    first: Twin  # in the reported split
-    second: Twin
-    identical: bool  # False: re-encoded or nearly the same
+EXAMPLES = 12  # pairs of each kind in the section
+PICTURED = 60  # and with pictures in the gallery
+DESCRIBED = 5_000  # pairs whose other side the gallery names
 
 
 @dataclass(frozen=True)
@@ -39,8 +29,10 @@ class Leaks:
     shared_examples: tuple[Duplicate, ...] = not_in_json()
     conflict_examples: tuple[Duplicate, ...] = not_in_json()
     unreadable: int = 0  # rows of the checked splits that had no readable picture to compare
+    unchecked: tuple[str | None, ...] = not_in_json(())  # splits whose pictures were not looked at
     shared_rows: Mapping[str | None, np.ndarray] = not_in_json(frozendict())  # by the other split
     conflict_rows: np.ndarray | None = not_in_json(None)
+    pairs: tuple[Duplicate, ...] = not_in_json(())  # each reported row's copy in each split, and its conflict
 
 
 def find_leaks(
@@ -56,19 +48,26 @@ def find_leaks(
     others = list(dict.fromkeys(source.split for source in pool.sources if source.split != run.rows.split))
     shared = [_partners(copies, pool.rows_of(split), len(run.rows)) for split in others]
     conflicts = _conflicts(copies, pool.target, len(run.rows), tolerance)
+    kinds = [*shared, conflicts]
+    leading = np.hstack([pairs[:, :PICTURED] for pairs in kinds])
+    found = pool.duplicates(np.hstack(kinds), copies, leading if pictures else leading[:, :0])
     quota = max(EXAMPLES // max(sum(pairs.size > 0 for pairs in shared), 1), 1)
-    shown = np.hstack([conflicts[:, :0], *(pairs[:, :quota] for pairs in shared)])
+
+    def examples(pairs: np.ndarray, most: int) -> list[Duplicate]:
+        return [found[first, second] for first, second in pairs[:, :most].T.tolist()]
+
     return Leaks(
         checked=(run.rows.split, *others),
         shared=tuple(
             (split, pairs.shape[1]) for split, pairs in zip(others, shared, strict=True) if pairs.size
         ),
         conflicts=conflicts.shape[1],
-        shared_examples=pool.duplicates(shown, copies, pictures),
-        conflict_examples=pool.duplicates(_each_once(conflicts)[:, :EXAMPLES], copies, pictures),
+        shared_examples=tuple(pair for pairs in shared for pair in examples(pairs, quota)),
+        conflict_examples=tuple(examples(_each_once(conflicts[:, :PICTURED]), EXAMPLES)),
         unreadable=int(np.count_nonzero(~pool.fingerprints.any(1))),
         shared_rows={split: pairs[0] for split, pairs in zip(others, shared, strict=True) if pairs.size},
         conflict_rows=conflicts[0],
+        pairs=tuple(found.values()),
     )
 
 
@@ -98,20 +97,23 @@ class _PooledSplits:
             [np.arange(start, stop) for source, start, stop in spans if source.split == split]
         )
 
-    def duplicates(self, pairs: np.ndarray, copies: Copies, pictures: bool) -> tuple[Duplicate, ...]:
+    def duplicates(
+        self, pairs: np.ndarray, copies: Copies, pictured: np.ndarray
+    ) -> dict[tuple[int, int], Duplicate]:
+        """The (2, M) `pairs` of pooled rows. Only the rows in `pictured` get their pictures."""
         twins: dict[int, Twin] = {}
         for source, start, stop in zip(self.sources, self.starts, self.starts[1:], strict=False):
             rows = np.unique(pairs[(pairs >= start) & (pairs < stop)])
             if len(rows):
-                twins |= zip(rows.tolist(), self._twins(source, rows - start, pictures), strict=True)
-        group = copies.group
-        return tuple(Duplicate(twins[a], twins[b], bool(group[a] == group[b])) for a, b in pairs.T.tolist())
-
-    def _twins(self, source: Rows | Reference, rows: np.ndarray, pictures: bool) -> list[Twin]:
-        named = source if isinstance(source, Rows) else Rows(source.split, source.target, ids=source.ids)
-        uris = named.pictures.data_uris(rows) if pictures and named.pictures else [None] * len(rows)
-        labels = [self.classes[value] if self.classes else f"{value:.6g}" for value in named.target[rows]]
-        return [Twin(source.split, *facts) for facts in zip(named.names(rows), labels, uris, strict=True)]
+                found = twins_of(source, rows - start, np.isin(rows, pictured), self.classes)
+                twins |= zip(rows.tolist(), found, strict=True)
+        duplicates = {}
+        for a, b in pairs.T.tolist():
+            first, second, is_identical = twins[a], twins[b], bool(copies.group[a] == copies.group[b])
+            if is_identical and second.is_sketch and first.picture:
+                second = replace(second, picture=first.picture, is_sketch=False)
+            duplicates[a, b] = Duplicate(first, second, is_identical, a)
+        return duplicates
 
 
 def _partners(copies: Copies, candidates: np.ndarray, n: int, exact_first: bool = True) -> np.ndarray:
@@ -149,12 +151,28 @@ def _run(context: Context) -> Leaks | Skipped:
         return Skipped("Pictures and leaks", "Needs a column of picture paths, or the pictures themselves.")
     if context.surveys:
         with_pictures = settings.images and settings.depth == "gallery"
-        return find_leaks(run, context.surveys, with_pictures, context.task.conflict_gap(run.rows.target))
+        run = replace(
+            run, references=tuple(_fingerprinted(one, settings.check_pictures) for one in run.references)
+        )
+        leaks = find_leaks(run, context.surveys, with_pictures, context.task.conflict_gap(run.rows.target))
+        left_out = [one.split for one in run.references if one.hashes is None and one.pictures is not None]
+        left_out += [
+            one.split for one in run.others if one.pictures is not None and one.split not in context.surveys
+        ]
+        return replace(leaks, unchecked=tuple(left_out))
     if costly(run.rows.pictures):
         return Skipped("Leaks and picture traits", "Would decode every picture; add --check-pictures.")
     return Skipped(
         "Pictures and leaks", "No picture could be read; --images names the folder that they are in."
     )
+
+
+def _fingerprinted(reference: Reference, at_any_cost: bool) -> Reference:
+    """Rows of a table that have a picture and no prediction come without fingerprints."""
+    pictures = reference.pictures
+    if reference.hashes is not None or pictures is None or (costly(pictures) and not at_any_cost):
+        return reference
+    return replace(reference, hashes=survey(pictures, sketched=False).hashes)
 
 
 def _findings(leaks: Leaks, context: Context) -> Iterator[Finding]:
@@ -173,4 +191,52 @@ def _findings(leaks: Leaks, context: Context) -> Iterator[Finding]:
         yield Finding("conflicting-labels", text, "leaks", priority=130, rows=leaks.conflict_rows)
 
 
-LEAKS = Analysis("leaks", _run, section=Section("leaks", "Leaks"), findings=_findings)
+def _row_sets(leaks: Leaks, _: Context) -> Iterator[RowSet]:
+    sets = {
+        f"shared-{i}": (f"Also in {split}", rows) for i, (split, rows) in enumerate(leaks.shared_rows.items())
+    }
+    if leaks.conflicts and leaks.conflict_rows is not None:
+        sets["conflicts"] = "Under two labels", leaks.conflict_rows
+    for key, (title, rows) in sets.items():
+        pictured = rows[:PICTURED].tolist()
+        yield RowSet(
+            key,
+            title,
+            pictured,
+            len(rows),
+            rows,
+            kind="Duplicates",
+            ranking="In file order",
+            extra={"twins": True},
+        )
+
+
+def _details(leaks: Leaks, _: object) -> dict[str, dict[int, list[dict[str, Any]]]]:
+    by_row: dict[int, list[dict[str, Any]]] = {}
+    for pair in sorted(leaks.pairs, key=lambda pair: pair.second.picture is None)[:DESCRIBED]:
+        twin = asdict(pair.second) | {"id": masked(pair.second.id), "identical": pair.identical}
+        by_row.setdefault(pair.row, []).append(twin)
+    return {"twins": by_row}
+
+
+def duplicates_table(leaks: Leaks, _: object = None) -> Columns:
+    """Each reported row that has a copy, beside that copy."""
+    return {
+        "id": [pair.first.id for pair in leaks.pairs],
+        "label": [pair.first.label for pair in leaks.pairs],
+        "copy_split": [pair.second.split for pair in leaks.pairs],
+        "copy_id": [pair.second.id for pair in leaks.pairs],
+        "copy_label": [pair.second.label for pair in leaks.pairs],
+        "match": ["identical" if pair.identical else "near" for pair in leaks.pairs],
+    }
+
+
+LEAKS = Analysis(
+    "leaks",
+    _run,
+    section=Section("leaks", "Leaks"),
+    findings=_findings,
+    row_sets=_row_sets,
+    details=_details,
+    tables={"duplicates": duplicates_table},
+)
