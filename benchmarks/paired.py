@@ -14,6 +14,7 @@ import numpy as np
 
 from evalkit.analysis.settings import Settings
 from evalkit.comparison.changes import ComparisonResults
+from evalkit.comparison.entrants import Entrant
 from evalkit.comparison.runs import compare_runs
 from evalkit.render.words import metric
 from evalkit.runs.blocks import Matrix
@@ -78,7 +79,7 @@ UNEQUAL: dict[str, tuple[Simulation, int]] = {
 
 
 def compared(runs: list[Run]) -> ComparisonResults:
-    return compare_runs(runs[0], runs[1:], Settings(depth="metrics"))
+    return compare_runs(Entrant.of(runs[0]), list(map(Entrant.of, runs[1:])), Settings(depth="metrics"))
 
 
 def false_claims(simulate: Simulation, n: int, new: int, trials: int) -> list[str]:

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from evalkit.analysis.settings import Depth
 from evalkit.documents import Comparison, Evaluation, FilePath
 from evalkit.options import Options, take_arrays
-from evalkit.pipeline import analyse
+from evalkit.pipeline import analyse, scored_units
 from evalkit.progress import stage
 from evalkit.reading.read import read_run
 from evalkit.runs.cluster import cluster
 from evalkit.runs.run import Run, ScoreKind
+lazy from evalkit.comparison.entrants import Entrant, entrants, seed_sources
 lazy from evalkit.comparison.gates import Gates, check_run
 lazy from evalkit.comparison.runs import compare_runs
 
@@ -49,6 +50,12 @@ def evaluate(
     free_text: bool | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    group: str | None = None,
+    no_group: bool = False,
+    per_group: bool = False,
+    weight: str | None = None,
+    fold: str | None = None,
+    choose_threshold: str | None = None,
     bins: int = 15,
     by: str | Sequence[str] | None = None,
     corrections: FilePath | None = None,
@@ -75,6 +82,7 @@ def evaluate(
     source = take_arrays(keywords) if source is None else source
     options = Options.of(keywords)
     with _opened([source], options) as (run,):
+        run = scored_units(run, options.settings)
         return Evaluation.of(run, *analyse(run, options.settings), options.templates)
 
 
@@ -88,6 +96,7 @@ def compare(
     id: str | None = None,
     images: FilePath | None = None,
     same_order: bool = False,
+    metric: str | None = None,
     split: str | None = None,
     where: str | Sequence[str] | Mapping[str, Any] | None = None,
     repeats: Literal["last", "pool"] | None = None,
@@ -103,6 +112,12 @@ def compare(
     free_text: bool | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    group: str | None = None,
+    no_group: bool = False,
+    per_group: bool = False,
+    weight: str | None = None,
+    fold: str | None = None,
+    choose_threshold: str | None = None,
     bins: int = 15,
     by: str | Sequence[str] | None = None,
     corrections: FilePath | None = None,
@@ -116,15 +131,16 @@ def compare(
     """Test each `new` run against `base` on the same rows. Sources and keywords are those of `evaluate`.
 
     Rows are paired by id, or by a position that the data or `same_order` confirm. Runs on different rows raise
-    `InputError`, unless `common_rows` asks for those that all of them have.
+    `InputError`, unless `common_rows` asks for those that all of them have. A folder of runs, or a list, holds
+    the seeds of one recipe, and the verdict then allows for the luck of training too.
 
     >>> old, new = ({"target": [0, 1, 1], "predicted": guess} for guess in ([0, 0, 0], [0, 1, 1]))
     >>> compare(old, new).to_dict()["comparisons"][0]["fixed"]
     2
     """
     options = Options.of(locals())
-    with _opened([base, *new], options) as runs:
-        return Comparison(options.templates, compare_runs(runs[0], runs[1:], options.settings, common_rows))
+    with _entrants([base, *new], options) as (first, *others):
+        return Comparison(options.templates, compare_runs(first, others, options.settings, common_rows))
 
 
 def check(
@@ -140,6 +156,7 @@ def check(
     id: str | None = None,
     images: FilePath | None = None,
     same_order: bool = False,
+    metric: str | None = None,
     split: str | None = None,
     where: str | Sequence[str] | Mapping[str, Any] | None = None,
     repeats: Literal["last", "pool"] | None = None,
@@ -155,6 +172,12 @@ def check(
     free_text: bool | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    group: str | None = None,
+    no_group: bool = False,
+    per_group: bool = False,
+    weight: str | None = None,
+    fold: str | None = None,
+    choose_threshold: str | None = None,
     bins: int = 15,
     by: str | Sequence[str] | None = None,
     corrections: FilePath | None = None,
@@ -173,7 +196,7 @@ def check(
     True
     """
     options = Options.of(locals())
-    with _opened([source] if against is None else [source, against], options) as runs:
+    with _entrants([source] if against is None else [source, against], options) as runs:
         base = None if against is None else runs[1]
         return check_run(runs[0], options.settings, minimum or {}, maximum or {}, base, common_rows)
 
@@ -185,3 +208,12 @@ def _opened(sources: list[Any], options: Options) -> Iterator[list[Run]]:
         runs = [read_run(source, options.reading).on(remote or options.executor) for source in sources]
         with stage("Analysing"):
             yield runs
+
+
+@contextmanager
+def _entrants(sources: list[Any], options: Options) -> Iterator[list[Entrant]]:
+    """As `_opened`, where a source may hold several seeds."""
+    seeds = [seed_sources(source) for source in sources]
+    flat = [one for source, own in zip(sources, seeds, strict=True) for one in own or [source]]
+    with _opened(flat, options) as runs:
+        yield entrants(sources, seeds, runs)

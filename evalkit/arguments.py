@@ -46,11 +46,17 @@ READING: Flags = {
     "--sheet": _takes("NAME", "the sheet of a workbook"),
 }
 SCORING: Flags = {
+    "--group": _takes("COL", "rows that share a value, such as a patient, are one sampling unit"),
+    "--no-group": _switch("take the rows as independent, whatever their columns say"),
+    "--per-group": _switch("score one prediction a group, from its mean scores or its majority"),
+    "--weight": _takes("COL", "the column of row weights (default: sample_weight)"),
+    "--fold": _takes("COL", "the column of cross-validation folds (default: fold)"),
+    "--choose-threshold": _takes("RULE", "f1, 'recall>=0.9', 'precision>=0.8' or cost:fn=10,fp=1"),
     "--bins": _takes("N", "bins for the calibration error (default: 15)", int),
     "--scheduler": _takes("ADDRESS", "work through the scores on this Dask cluster"),
 }
 ANALYSING: Flags = {
-    "--by": _takes("COL", "break the error down by a metadata column; may be repeated", action="append"),
+    "--by": _takes("COL", "give the metrics for each value of a column; may be repeated", action="append"),
     "--corrections": _takes("FILE", "score again with these labels (columns id and label)", Path),
     "--check-pictures": _switch("look for duplicates and picture traits even when that is slow"),
 }
@@ -63,9 +69,12 @@ TEMPLATES: Flags = {
     "--templates": _takes("DIR", "templates that replace evalkit's own of the same name", Path)
 }
 CARD: Flags = {"--init": _switch("write a commented card.yaml to fill in, instead of the card")}
-PAIRING: Flags = {"--same-order": _switch("pair runs without ids by position, though nothing confirms it")}
+PAIRING: Flags = {
+    "--metric": _takes("NAME", "the metric that decides (default: accuracy and balanced accuracy, or MSE)"),
+    "--same-order": _switch("pair runs without ids by position, though nothing confirms it"),
+}
 COMPARE: Flags = {
-    "base": _takes("BASE", "the run to beat", Path),
+    "base": _takes("BASE", "the run to beat, or a folder of one recipe's seeds", Path),
     "new": _takes("NEW", "a run on the same rows", Path, nargs="+"),
     **PAIRING,
     "-o --output": _takes("DIR", "default: the last NEW's report folder; with --json, nowhere", Path),
@@ -73,6 +82,9 @@ COMPARE: Flags = {
 CHECK: Flags = {
     "--min": _takes("METRIC=X", "such as accuracy=0.9 or 'recall[cat]=0.8'", action="append", dest="minimum"),
     "--max": _takes("METRIC=X", "such as ece=0.05; both may be repeated", action="append", dest="maximum"),
+    "--by": _takes(
+        "COL", "hold each value of this column to the limits too; may be repeated", action="append"
+    ),
     **PAIRING,
     "--against": _takes("BASE", "fail on a significant drop from this run", Path),
 }

@@ -9,9 +9,14 @@ from evalkit.analysis.context import Context
 from evalkit.analysis.gallery import Gallery, gather_gallery, list_mistakes
 from evalkit.analysis.privacy import public, published_facts
 from evalkit.analysis.results import Corrections, Results
+from evalkit.analysis.sampling.design import Design, choose_design
+from evalkit.analysis.sampling.per_group import per_group
+from evalkit.analysis.sampling.weights import without_weightless
 from evalkit.analysis.settings import Settings
+from evalkit.errors import InputError
 from evalkit.metrics.metric import measure
 from evalkit.metrics.rows import RowTable
+from evalkit.metrics.thresholds import ThresholdChoice, ThresholdRule
 from evalkit.reading.corrections import describe_rows, read_corrections, run_digest
 from evalkit.runs.run import Rows, Run
 from evalkit.tasks import TASKS
@@ -21,13 +26,21 @@ HEADLINE = 6  # metrics
 DEFAULTS = Settings()
 
 
+def scored_units(run: Run, settings: Settings) -> Run:
+    """The run without its rows of weight 0, and with one row for each group if the settings ask for that."""
+    run = without_weightless(run, settings)
+    return per_group(run, settings, TASKS[settings.task or run.task].pool) if settings.per_group else run
+
+
 def analyse(run: Run, settings: Settings = DEFAULTS) -> tuple[Results, RowTable]:
     """Everything that evalkit has to say about the run's reported split, and the rows behind it."""
     task = TASKS[settings.task or run.task]
     original = run
     run, corrections = _apply_corrections(original, task, settings)
-    rows = task.rows(run, settings)
-    context = Context(run, task, rows, settings, _measure(run, task, rows, settings, corrections))
+    run, rows, design, choice = _tabulate(run, task, settings)
+    context = Context(
+        run, task, rows, settings, _measure(run, task, rows, settings, corrections), design, choice
+    )
     finished = _run_analyses(context)
     if settings.depth != "metrics":
         findings = [found for analysis, result in finished for found in analysis.findings(result, context)]
@@ -41,13 +54,29 @@ def analyse(run: Run, settings: Settings = DEFAULTS) -> tuple[Results, RowTable]
     return context.results, replace(rows, columns=columns)
 
 
+def _tabulate(
+    run: Run, task: Task, settings: Settings
+) -> tuple[Run, RowTable, Design, ThresholdChoice | None]:
+    """The table of rows with its sampling, at the threshold that the settings ask for."""
+    rows = task.rows(run, settings)
+    design, choice = choose_design(run, rows, task.strata, settings), None
+    if settings.choose_threshold is not None:
+        if task.choose_threshold is None:
+            raise InputError(f"--choose-threshold does not apply to {task.name}. Leave it out.")
+        rule = ThresholdRule.parse(settings.choose_threshold)
+        run, choice = task.choose_threshold(run, replace(rows, sampling=design.sampling), design, rule)
+        rows = task.rows(run, settings)
+        design = choose_design(run, rows, task.strata, settings)
+    return run, replace(rows, sampling=design.sampling), design, choice
+
+
 def _apply_corrections(run: Run, task: Task, settings: Settings) -> tuple[Run, Corrections | None]:
     if settings.corrections is None:
         return run, None
     rows, labels = read_corrections(settings.corrections, run)
     target = run.rows.target.copy()
     target[rows] = labels
-    before = measure(task.metrics, task.rows(run, settings))
+    before = measure(task.metrics, _tabulate(run, task, settings)[1])
     changed = np.flatnonzero(target != run.rows.target)
     given = tuple(zip(run.rows.names(changed), (run.classes[k] for k in target[changed]), strict=True))
     return replace(run, rows=replace(run.rows, target=target)), Corrections(len(changed), before, given)

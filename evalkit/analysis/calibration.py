@@ -9,18 +9,17 @@ import numpy as np
 from evalkit.analysis.base import Analysis, Finding, Section, Skipped, as_columns, no_keys
 from evalkit.analysis.context import Context
 from evalkit.analysis.coverage import coverage
+from evalkit.analysis.sampling.weights import read_weights
 from evalkit.formatting import percent
-from evalkit.metrics.calibration import Reliability, fit_temperature
-from evalkit.metrics.estimate import ALPHA, Estimate
-from evalkit.metrics.sampling import INDEPENDENT, Sampling
-from evalkit.metrics.score_metrics import reliability
+from evalkit.metrics.calibration import BinnedGaps, fit_temperature
+from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.score_metrics import binned_gaps
 from evalkit.metrics.scores import SMALLEST, Softmax, logits
 
 __all__ = ["CALIBRATION", "TEMPERATURE", "Bin", "Calibration", "Temperature", "calibration", "coverage"]
 
 FIT_CELLS = 5_000_000  # a temperature is one number; this many validation scores fix it
 FEWEST_TO_FIT = 50
-DRAWS = 2000  # outcomes of a calibrated model
 ONLY_RANKED = "Needs probabilities or logits; these scores only rank the classes."
 
 
@@ -61,48 +60,48 @@ def calibration(confidence: np.ndarray, correct: np.ndarray, bins: int = 15) -> 
     >>> round(calibration(np.array([0.92, 1.0]), np.array([True, False]), bins=10).ece, 2)
     0.46
     """
-    return _calibration(Reliability.of(confidence, correct, bins), INDEPENDENT)
+    return _calibration(BinnedGaps(confidence, correct, bins))
 
 
-def _calibration(totals: Reliability, sampling: Sampling) -> Calibration:
-    n, confidence = totals.n[totals.n > 0], totals.confidence[totals.n > 0]
-    calibrated_hits = sampling.draw_hits(n, (confidence / n).clip(0, 1), DRAWS)
-    calibrated_errors = np.abs(calibrated_hits - confidence).sum(axis=1) / n.sum()
-    noise = float(np.quantile(calibrated_errors, 1 - ALPHA, method="higher"))
+def _calibration(gaps: BinnedGaps) -> Calibration:
+    totals, noise = gaps.totals, gaps.noise()
     return Calibration(
         ece=totals.ece,
-        bin_count=len(totals.n),
-        bins=_bins(totals, sampling),
+        bin_count=gaps.bins,
+        bins=_bins(gaps),
         noise=noise,
         miscalibrated=totals.ece > noise + 1e-6,
-        confidence=float(totals.confidence.sum() / n.sum()),
-        accuracy=float(totals.correct.sum() / n.sum()),
+        confidence=float(totals.confidence.sum() / totals.n.sum()),
+        accuracy=float(totals.correct.sum() / totals.n.sum()),
     )
 
 
-def _bins(totals: Reliability, sampling: Sampling) -> tuple[Bin, ...]:
-    count = len(totals.n)
-    columns = totals.n.tolist(), totals.confidence.tolist(), totals.correct.tolist()
+def _bins(gaps: BinnedGaps) -> tuple[Bin, ...]:
+    count, totals = gaps.bins, gaps.totals
+    sizes, accuracies = (
+        np.bincount(gaps.index).tolist(),
+        gaps.sampling.shares(gaps.correct, gaps.index, count),
+    )
     return tuple(
-        Bin(i / count, (i + 1) / count, n, confidence / n, sampling.share(correct, n))
-        for i, (n, confidence, correct) in enumerate(zip(*columns, strict=True))
+        Bin(i / count, (i + 1) / count, n, float(totals.confidence[i] / totals.n[i]), accuracies[i])
+        for i, n in enumerate(sizes)
         if n
     )
 
 
 def _run(context: Context) -> Calibration | Skipped:
-    totals = context.rows.cached(reliability)
-    if totals is None:
+    gaps = context.rows.cached(binned_gaps)
+    if gaps is None:
         return Skipped(
             "Calibration", ONLY_RANKED if context.rows.scores else "Needs a confidence column, or scores."
         )
-    return replace(_calibration(totals, context.rows.sampling), temperature=context.results.temperature)
+    return replace(_calibration(gaps), temperature=context.results.temperature)
 
 
 def _run_temperature(context: Context) -> Temperature | Skipped | None:
     """Fit a temperature on the validation split, and measure it on the reported one."""
     rows, validation = context.rows, context.run.validation
-    if rows.cached(reliability) is None:
+    if rows.cached(binned_gaps) is None:
         return None
     skipped = Skipped(
         "Temperature scaling",
@@ -115,15 +114,17 @@ def _run_temperature(context: Context) -> Temperature | Skipped | None:
     kind = rows.scores.keys.kind
     size = min(len(validation), max(FIT_CELLS // validation.scores.width, FEWEST_TO_FIT))
     sample = np.sort(np.random.default_rng(0).choice(len(validation), size, replace=False))
-    value = fit_temperature(logits(validation.scores.take(sample), kind), validation.target[sample])
+    weights = read_weights(validation, context.design.weight)
+    weights = None if weights is None else weights[sample]
+    value = fit_temperature(logits(validation.scores.take(sample), kind), validation.target[sample], weights)
     if value is None:
         return skipped
     scale = partial(_scaled, kind=kind, temperature=value)
     blocks = rows.scores.matrix.sum(scale, rows.target, rows.predicted, description="Scaling")
     confidence, losses = map(np.concatenate, zip(*blocks, strict=True))
-    after = Reliability.of(confidence, ~rows.wrong, rows.bins)
-    log_loss = rows.sampling.mean(losses).value
-    return Temperature(value, validation.split or "", size, after.ece, log_loss, _bins(after, rows.sampling))
+    after = BinnedGaps(confidence, ~rows.wrong, rows.bins, rows.sampling)
+    log_loss = rows.sampling.average(losses)
+    return Temperature(value, validation.split or "", size, after.totals.ece, log_loss, _bins(after))
 
 
 def _scaled(

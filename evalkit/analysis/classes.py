@@ -14,8 +14,8 @@ from evalkit.errors import counted
 from evalkit.formatting import percent
 from evalkit.metrics import rates
 from evalkit.metrics.estimate import Estimate
-from evalkit.metrics.label_metrics import confusion_cells
 from evalkit.metrics.metric import measure
+from evalkit.metrics.sampled_rates import confusion_cells, weighted_cells
 
 
 @dataclass(frozen=True)
@@ -59,20 +59,29 @@ def _run(context: Context) -> tuple[ClassResult, ...]:
 
 def _findings(per_class: tuple[ClassResult, ...], context: Context) -> Iterator[Finding]:
     yield from _against_guessing(context.results)
-    hits, support, predicted = context.rows.cached(confusion_cells).margins
-    weak = np.flatnonzero(context.rows.sampling.weak_classes(support - hits, support))
+    table = context.rows
+    hits, support, predicted = table.cached(weighted_cells).margins
+    rate, present = 1 - hits.sum() / support.sum(), int(np.count_nonzero(support))
+    weak = np.flatnonzero(
+        table.sampling.beyond_chance(table.wrong, table.target, len(support), rate, present)
+    )
     unused, weak = weak[predicted[weak] == 0], weak[predicted[weak] > 0]
     if len(unused):
         k = int(unused[support[unused].argmax()])
         more = f", nor {counted(len(unused) - 1, 'other class', 'other classes')}" if len(unused) > 1 else ""
-        text = f"The model never predicts “{per_class[k].name}” ({counted(support[k], 'row')}){more}."
+        text = (
+            f"The model never predicts “{per_class[k].name}” ({counted(per_class[k].support, 'row')}){more}."
+        )
         rows = np.flatnonzero(np.isin(context.rows.target, unused))
         examples = worst_examples(context.rows, rows[context.rows.target[rows] == k])
         yield Finding("never-predicted", text, "classes", k, priority=20, rows=rows, examples=examples)
     if len(weak):
         k = int(weak[(hits[weak] / support[weak]).argmin()])
         rows = np.flatnonzero(context.rows.target == k)
-        text = _weak_class_text(per_class, k, hits, support)
+        if table.positive is None:
+            text = _weak_class_text(per_class, k, hits, support, int(table.wrong[rows].sum()))
+        else:
+            text = _weak_side_text(context.results, table.positive, misses=k == table.positive)
         yield Finding(
             "weak-class",
             text,
@@ -85,7 +94,7 @@ def _findings(per_class: tuple[ClassResult, ...], context: Context) -> Iterator[
 
 
 def _weak_class_text(
-    per_class: tuple[ClassResult, ...], k: int, hits: np.ndarray, support: np.ndarray
+    per_class: tuple[ClassResult, ...], k: int, hits: np.ndarray, support: np.ndarray, errors: int
 ) -> str:
     recall, rest = hits[k] / support[k], (hits.sum() - hits[k]) / (support.sum() - support[k])
     lead = "The weakest class is" if recall <= np.nanmin(rates.ratio(hits, support)) else "A weak class is"
@@ -94,13 +103,31 @@ def _weak_class_text(
     )
     other, count = per_class[k].mistaken_for or (k, 0)
     if len(per_class) > 2 and count > 1:
-        text += f", and {count:,} of its {support[k] - hits[k]:,} errors go to “{per_class[other].name}”"
+        text += f", and {count:,} of its {errors:,} errors go to “{per_class[other].name}”"
     return text + "."
+
+
+def _weak_side_text(results: Results, positive: int, misses: bool) -> str:
+    recall, alarms, precision = (
+        results.metrics[name].value for name in ("recall", "false_positive_rate", "precision")
+    )
+    name = f"“{results.classes[positive]}”"
+    if misses:
+        return (
+            f"Misses are its weak side: it misses {percent(1 - recall)} of {name}, and raises a false alarm on "
+            f"{percent(alarms)} of the other rows."
+        )
+    return (
+        f"False alarms are its weak side: it calls {percent(alarms)} of the other rows {name}, so "
+        f"{percent(1 - precision)} of its alarms are false. It misses {percent(1 - recall)} of {name}."
+    )
 
 
 def _against_guessing(results: Results) -> Iterator[Finding]:
     accuracy, balanced = results.metrics["accuracy"], results.metrics["balanced_accuracy"]
-    if accuracy.low <= results.baseline < 1:
+    # A detector gives up accuracy on purpose to find a rare class, so it is judged by both its rates.
+    detects = results.decision is not None and balanced.low > 0.5
+    if accuracy.low <= results.baseline < 1 and not detects:
         verdict = "is worse than" if accuracy.high < results.baseline else "is not clearly better than"
         text = (
             f"On {counted(results.n, 'row')}, an accuracy of {percent(accuracy.value)} {verdict} always answering "

@@ -14,7 +14,7 @@ from evalkit.errors import counted
 from evalkit.formatting import percent
 from evalkit.metrics import rates
 from evalkit.metrics.counts import Cells
-from evalkit.metrics.label_metrics import confusion_cells
+from evalkit.metrics.sampled_rates import confusion_cells
 
 MOST_PAIRS = 100
 MOST_GROUPS = 12
@@ -75,9 +75,9 @@ def _findings(pairs: tuple[Pair, ...], context: Context) -> Iterator[Finding]:
         return
     (pair,) = confused_pairs(cells, 1, directed=False)
     a, b, missed = pair.true, pair.predicted, support - hits
-    if not table.sampling.beyond_chance(
-        np.array(pair.count), missed[a] + missed[b], 1 / (k - 1), k * (k - 1) / 2
-    ):
+    errors = np.flatnonzero(table.wrong & np.isin(table.target, (a, b)))
+    between, level = np.isin(table.predicted[errors], (a, b)), np.zeros(len(errors), np.int8)
+    if not table.sampling.take(errors).beyond_chance(between, level, 1, 1 / (k - 1), k * (k - 1) / 2)[0]:
         return
     forth = np.flatnonzero((table.target == a) & (table.predicted == b))
     back = np.flatnonzero((table.target == b) & (table.predicted == a))

@@ -10,10 +10,12 @@ from evalkit.analysis.gallery import choose_mistakes, worst_first
 from evalkit.analysis.results import Results
 from evalkit.analysis.settings import Settings
 from evalkit.metrics.rows import RowTable
+from evalkit.metrics.thresholds import ThresholdChoice
 from evalkit.runs.images.survey import Survey, costly, survey
 from evalkit.runs.run import Run
 
 if TYPE_CHECKING:
+    from evalkit.analysis.sampling.design import Design
     from evalkit.tasks.task import Task
 
 
@@ -24,6 +26,8 @@ class Context:
     rows: RowTable  # of the reported split
     settings: Settings
     results: Results  # the metrics, and the analyses that have run so far
+    design: Design  # the columns behind `rows.sampling`
+    threshold_choice: ThresholdChoice | None = None
 
     @cached_property
     def mistakes(self) -> np.ndarray:

@@ -29,7 +29,8 @@ class Results:
     """Each analysis's result is an attribute too, under its key, and is None or () where there is none.
 
     They are `cells`, `pairs`, `groups`, `per_class`, `ranking`, `coverage`, `calibration`, `suspects`,
-    `regression`, `slices`, `breakdowns`, `leaks`, `balance` and `training`; see the modules beside this one.
+    `regression`, `slices`, `breakdowns`, `leaks`, `balance`, `training`, `sampling`, `folds` and `decision`; see the
+    modules beside this one.
     """
 
     name: str
@@ -69,6 +70,11 @@ class Results:
         if key not in analyses:
             raise AttributeError(f"Results has no attribute {key!r}")
         return analyses[key]
+
+    @property
+    def leading(self) -> tuple[str, ...]:
+        """`headline` in the order shown. With two classes, the positive one's metrics come before the accuracy."""
+        return (*self.headline[1:], self.headline[0]) if self.analyses.get("decision") else self.headline
 
     @property
     def baseline_answer(self) -> str:

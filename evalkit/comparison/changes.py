@@ -4,7 +4,7 @@ Classes are positions in `ComparisonResults.classes`, and a change is the new fi
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,9 +12,10 @@ from evalkit.analysis.training import Training
 from evalkit.metrics.estimate import Estimate
 from evalkit.runs.ledger import Ledger
 
-type Outcome = Literal[
-    "better", "worse", "unclear", "shifted"
-]  # the last: a real change, neither good nor bad
+# "mixed": one deciding metric is better and another worse. "shifted": a real change, neither good nor bad.
+type Outcome = Literal["better", "worse", "unclear", "mixed", "shifted"]
+
+DETAILED = 3  # new runs whose classes and rows are shown
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,14 @@ class ComparedRun:
     complete: bool
     roles: str  # which column played which role
     ledger: Ledger
+    seeds: int = 0  # for a recipe, how many runs its metrics are the means of
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    estimate: Estimate
+    tied_with_best: bool
 
 
 @dataclass(frozen=True)
@@ -83,7 +92,9 @@ class RunComparison:
     verdict: str = ""  # one sentence
     outcome: Outcome = "unclear"  # of the test, after correction
     p_value: float = math.nan
-    p_adjusted: float = math.nan  # corrected for the number of new runs
+    p_adjusted: float = math.nan  # corrected for the number of new runs and of deciding metrics
+    tests: Mapping[str, float] = frozendict()  # the same for each deciding metric; NaN where there is no test
+    untested: str = ""  # why there is none, as in "there are too few seeds for a test"
     marks: Mapping[str, Outcome] = frozendict()  # by metric, corrected for all of them
     classes: tuple[ClassChange, ...] = ()  # those with rows, in class order
     cells: tuple[CellChange, ...] = ()  # kinds of mistake whose count differs, largest change first
@@ -97,13 +108,25 @@ class ComparisonResults:
     split: str | None
     n: int
     classes: tuple[str, ...]  # the base's, then any that only a new run has
-    tested: str  # the metric that verdicts are about: accuracy or mse
+    tested: str  # the first metric that verdicts are about
     base: ComparedRun
     comparisons: tuple[RunComparison, ...]
     settings: Mapping[str, tuple[str | None, ...]]  # those that differ: a value a run, the base's first
     by_id: bool  # False when some run's rows were matched by position
     on_training_rows: bool
     notes: tuple[str, ...]
+    rows_phrase: str  # such as "3,000 rows from 100 patients"; "" for independent rows of equal weight
+    leaderboard: tuple[Standing, ...]  # by `tested`, best first; empty for two runs
+
+    @property
+    def detailed(self) -> tuple[RunComparison, ...]:
+        """The comparisons that outputs have room to show in full."""
+        names = detailed_names([one.run.name for one in self.comparisons], self.leaderboard)
+        return tuple(one for one in self.comparisons if one.run.name in names)
+
+    @property
+    def is_of_recipes(self) -> bool:
+        return any(run.seeds for run in self.runs)
 
     @property
     def runs(self) -> tuple[ComparedRun, ...]:
@@ -112,3 +135,10 @@ class ComparisonResults:
     @property
     def complete(self) -> bool:
         return all(run.complete for run in self.runs)
+
+
+def detailed_names(new: Sequence[str], leaderboard: Sequence[Standing]) -> list[str]:
+    """Of a few new runs, all; of more, the best alone."""
+    if len(new) <= DETAILED:
+        return list(new)
+    return [standing.name for standing in leaderboard if standing.name in new][:1]

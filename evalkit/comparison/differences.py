@@ -1,6 +1,6 @@
 """The change in each metric, class, cell and row between two runs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from evalkit.analysis.gallery import examples, spread_across_cells
 from evalkit.comparison.changes import CellChange, ChangedRow, ClassChange, MetricChange
+from evalkit.comparison.seeds import Contest
 from evalkit.metrics.counts import Cells
-from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.estimate import Estimate, TestedChange
 from evalkit.metrics.metric import Metric
 from evalkit.metrics.rates import ratio
 from evalkit.metrics.rows import PairedRows
@@ -18,44 +19,40 @@ from evalkit.runs.run import Run
 MOST_CELLS = 1000  # enough for every cell of a matrix small enough to draw
 
 
-def metric_changes(
-    metrics: Iterable[Metric], pair: PairedRows, base: Mapping[str, Estimate], new: Mapping[str, Estimate]
-) -> dict[str, MetricChange]:
-    """The change in each of `metrics` that both runs have a value for."""
-    changes = {}
-    for metric in metrics:
-        if metric.name in base and metric.name in new:
-            before, after = base[metric.name].value, new[metric.name].value
-            tested = metric.paired(pair) if metric.paired else None
-            changes[metric.name] = MetricChange(before, after, tested or Estimate(after - before))
-    return changes
+def metric_changes(metrics: Iterable[Metric], contest: Contest) -> dict[str, MetricChange]:
+    """The change in each of `metrics` that both entrants have a value for."""
+    base, new = contest.base.metrics, contest.new.metrics
+    return {
+        metric.name: MetricChange(base[metric.name].value, new[metric.name].value, contest.change(metric))
+        for metric in metrics
+        if metric.name in base and metric.name in new
+    }
 
 
 def _both_cells(pair: PairedRows) -> list[Cells]:
     return [Cells.of(pair.base.target, predicted, len(pair.classes)) for predicted in pair.predicted]
 
 
-def class_changes(pair: PairedRows) -> tuple[ClassChange, ...]:
+def class_changes(pair: PairedRows, is_tested: bool = True) -> tuple[ClassChange, ...]:
     """The classes that have rows, with p-values that are not corrected yet."""
     if not pair.classes:
         return ()
-    before, after = pair.cached(_both_cells)
-    (hits, support, predicted), (new_hits, _, new_predicted) = before.margins, after.margins
-    fixed = np.bincount(pair.base.target[pair.loss[1] < pair.loss[0]], minlength=before.k)
-    broken = fixed - (new_hits - hits)
-    recalls = np.stack([ratio(hits, support), ratio(new_hits, support)], axis=1).tolist()
-    precisions = np.stack([ratio(hits, predicted), ratio(new_hits, new_predicted)], axis=1).tolist()
-    present = np.flatnonzero(support)
-    tests = pair.sampling.share_changes(fixed[present], broken[present], support[present])
+    target, k, (wrong, new_wrong) = pair.base.target, len(pair.classes), pair.both(lambda rows: rows.wrong)
+    support = np.bincount(target, minlength=k).tolist()
+    fixed = np.bincount(target[wrong > new_wrong], minlength=k).tolist()
+    broken = np.bincount(target[wrong < new_wrong], minlength=k).tolist()
+    margins = [Cells.of(target, predicted, k, pair.sampling.weights).margins for predicted in pair.predicted]
+    recalls = np.stack([ratio(hits, true) for hits, true, _ in margins], axis=1).tolist()
+    precisions = np.stack([ratio(hits, given) for hits, _, given in margins], axis=1).tolist()
+    tests = pair.sampling.share_changes(~wrong, ~new_wrong, target, k)
     changes = []
-    for k, test in zip(present.tolist(), tests, strict=True):
-        recall = MetricChange(recalls[k][0], recalls[k][1], test)
+    for i in np.flatnonzero(support).tolist():
+        test = tests[i] if is_tested else TestedChange(tests[i].value)
+        recall = MetricChange(recalls[i][0], recalls[i][1], test)
         precision = MetricChange(
-            precisions[k][0], precisions[k][1], Estimate(precisions[k][1] - precisions[k][0])
+            precisions[i][0], precisions[i][1], Estimate(precisions[i][1] - precisions[i][0])
         )
-        changes.append(
-            ClassChange(k, int(support[k]), int(fixed[k]), int(broken[k]), recall, precision, test.p)
-        )
+        changes.append(ClassChange(i, support[i], fixed[i], broken[i], recall, precision, test.p))
     return tuple(changes)
 
 

@@ -2,24 +2,31 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, Literal
 
-from evalkit.analysis.privacy import public
 from evalkit.analysis.results import Results
+from evalkit.analysis.sampling.columns import find_column
 from evalkit.analysis.settings import Settings
+from evalkit.analysis.slices.breakdowns import for_levels, level_rows
 from evalkit.comparison.changes import ComparisonResults
+from evalkit.comparison.entrants import Entrant
 from evalkit.comparison.runs import compare_runs
 from evalkit.errors import InputError, unknown_name
 from evalkit.metrics.estimate import Estimate
-from evalkit.pipeline import analyse
+from evalkit.metrics.rows import RowTable
+from evalkit.pipeline import analyse, scored_units
 from evalkit.runs.ledger import Ledger
 from evalkit.runs.run import Run
 from evalkit.tasks import TASKS
 
 type Bound = Literal["min", "max"]
+
+FEW_ROWS = 30
+WIDE = 0.3  # the interval of a share on about that many rows
+MOST_LEVELS = 1000
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,8 @@ class Gate:
     bound: Bound
     limit: float
     estimate: Estimate
+    level: str | None = None  # such as "site = C", for a limit on one level of --by
+    few_rows: bool = False  # whether that level has too few rows to show much
 
     @property
     def passed(self) -> bool:
@@ -51,11 +60,13 @@ class Gates:
     notes: tuple[str, ...]
     roles: str  # which column played which role
     ledger: Ledger
+    rows_phrase: str  # as in a comparison
+    drops: tuple[str, ...]  # the deciding metrics in which the run is worse than the base
 
     @property
     def dropped(self) -> bool:
-        """Whether the run is significantly worse than the base."""
-        return self.against is not None and self.against.comparisons[0].outcome == "worse"
+        """Whether the run is clearly worse than the base or, where there is no test, worse at all."""
+        return bool(self.drops)
 
     @property
     def passed(self) -> bool:
@@ -67,40 +78,105 @@ class Gates:
 
 
 def check_run(
-    run: Run,
+    entrant: Entrant,
     settings: Settings,
     minimum: Mapping[str, float],
     maximum: Mapping[str, float],
-    against: Run | None = None,
+    against: Entrant | None = None,
     common: bool = False,
 ) -> Gates:
-    """Hold `run` to limits by metric name, such as ``{"accuracy": 0.9, "recall[cat]": 0.8}``.
+    """Hold a run to limits by metric name, such as ``{"accuracy": 0.9, "recall[cat]": 0.8}``.
 
-    Limits apply to all of the run's rows; `common` concerns only the comparison with `against`. No gate at
-    all, or a name that is not one of this run's metrics, is an `InputError`.
+    Limits apply to all of the run's rows, and to each level of `settings.by`; `common` concerns only the
+    comparison with `against`. No gate at all, or a name that is not one of this run's metrics, is an `InputError`.
     """
-    if not (minimum or maximum or against):
-        raise InputError(
-            "There is nothing to check. Give --min, --max or --against, as in --min accuracy=0.9."
-        )
+    _refuse_idle_options(entrant, settings, bool(minimum or maximum), against is not None)
     settings = replace(settings, depth="metrics")
-    results, _ = analyse(run, settings)
+    compared = compare_runs(against, [entrant], settings, common) if against else None
+    runs = [run for one in (entrant, against) if one for run in one.seeds]
+    incomplete = tuple(run.name for run in runs if not run.complete)
+    if compared and not (minimum or maximum):
+        own = compared.comparisons[0].run
+        facts = (
+            compared.n,
+            (),
+            compared,
+            incomplete,
+            compared.notes,
+            own.roles,
+            own.ledger,
+            compared.rows_phrase,
+        )
+        return Gates(own.name, compared.split, *facts, _drops(compared))
+
+    run = scored_units(entrant.seeds[0], settings)
+    results, rows = analyse(run, settings)
     bounds: dict[Bound, Mapping[str, float]] = {"min": minimum, "max": maximum}
     limits = [_gate(results, name, bound, limit) for bound in bounds for name, limit in bounds[bound].items()]
-    compared = compare_runs(against, [run], settings, common) if against else None
-    incomplete = tuple(public(one.name) for one in (run, against) if one and not one.complete)
-    notes = compared.notes if compared else _notes(results)
+    by_level = [gate for column in settings.by for gate in _level_gates(limits, run, results, rows, column)]
     return Gates(
         results.name,
         results.split,
         results.n,
-        tuple(limits),
+        (*limits, *by_level),
         compared,
         incomplete,
-        notes,
+        compared.notes if compared else _notes(results),
         results.roles,
         results.ledger,
+        results.sampling.phrase if results.sampling else "",
+        _drops(compared) if compared else (),
     )
+
+
+def _refuse_idle_options(entrant: Entrant, settings: Settings, has_limits: bool, has_base: bool) -> None:
+    if not (has_limits or has_base):
+        raise InputError(
+            "There is nothing to check. Give --min, --max or --against, as in --min accuracy=0.9."
+        )
+    if settings.by and not has_limits:
+        raise InputError("--by holds each level to --min and --max, and there is neither. Add a limit.")
+    if settings.metric and not has_base:
+        raise InputError("--metric decides the comparison with --against. For a limit, use --min or --max.")
+    if has_limits and entrant.is_recipe:
+        raise InputError(
+            f"--min and --max apply to one run, and {entrant.name} holds several. Name one of them."
+        )
+
+
+def _drops(compared: ComparisonResults) -> tuple[str, ...]:
+    one, metrics = compared.comparisons[0], TASKS[compared.task].all_metrics
+
+    def is_worse(name: str) -> bool:
+        if not math.isnan(one.tests[name]):
+            return one.marks[name] == "worse"
+        base, new = (
+            metrics[name].badness(value) for value in (one.metrics[name].base, one.metrics[name].new)
+        )
+        return not (new <= base or math.isclose(new, base, rel_tol=1e-12))
+
+    return tuple(filter(is_worse, one.tests))
+
+
+def _level_gates(limits: list[Gate], run: Run, results: Results, rows: RowTable, name: str) -> Iterator[Gate]:
+    column, task = find_column(run.rows, name, "--by"), TASKS[results.task]
+    levels = level_rows(column, run.rows.metadata[column], len(rows))
+    if len(levels) > MOST_LEVELS:
+        raise InputError(f"--by {column} has {len(levels):,} levels, and check takes up to {MOST_LEVELS:,}.")
+    table = for_levels(rows, is_group=bool(results.sampling and results.sampling.group == column))
+    overall, of_class = (
+        {metric.name: metric for metric in own} for own in (task.metrics, task.class_metrics)
+    )
+    for value, members in levels:
+        own = table.take(members, with_scores=True)
+        for gate in limits:
+            metric = (overall if gate.label is None else of_class)[gate.metric]
+            found: Any = metric.compute(own)
+            estimate = found if gate.label is None else found[rows.classes.index(gate.label)]
+            estimate = estimate or Estimate(math.nan)
+            is_wide = metric.bounds == (0, 1) and estimate.high - estimate.low > WIDE
+            level = value if column in value.split() else f"{column} = {value}"  # a range names its column
+            yield replace(gate, estimate=estimate, level=level, few_rows=len(members) < FEW_ROWS or is_wide)
 
 
 def _limit(name: str, given: Any) -> float:
@@ -147,4 +223,4 @@ def _unknown(results: Results, name: str) -> InputError:
 
 def _notes(results: Results) -> tuple[str, ...]:
     training = ["These are training rows, which flatter the model."] if results.on_training_rows else []
-    return *training, *results.notes
+    return *training, *([results.sampling.explanation] if results.sampling else []), *results.notes

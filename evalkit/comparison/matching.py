@@ -1,6 +1,5 @@
 """Line up the rows and classes of several runs, or say why they cannot be compared."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalkit.analysis.privacy import public
 from evalkit.errors import Advice, InputError, listing
 from evalkit.metrics.rows import relabelled
 from evalkit.runs import arrow
@@ -27,12 +25,11 @@ class Matched:
 
 
 def match(runs: Sequence[Run], task: Task, common: bool = False) -> tuple[tuple[str, ...], list[Matched]]:
-    """The classes of all runs, and each run lined up with the first. Runs that share a name are renamed.
+    """The classes of all runs, and each run lined up with the first.
 
     Rows join by id where both runs have ids, else by position. With `common`, rows that some run lacks are
     left out; otherwise they are an error. Runs that disagree on a row's truth are always an error.
     """
-    runs = _named_apart([replace(run, name=public(run.name)) for run in runs])
     base = runs[0]
     classes = tuple(dict.fromkeys(name for run in runs for name in run.classes))
     places = [None, *(_places(base, run, common) for run in runs[1:])]
@@ -49,18 +46,9 @@ def match(runs: Sequence[Run], task: Task, common: bool = False) -> tuple[tuple[
             if len(rows) < len(run.rows)
             else ()
         )
-        cut = replace(run, rows=rows, others=(), references=(), set_aside=run.set_aside + lacking)
+        cut = replace(run, rows=rows, references=(), set_aside=run.set_aside + lacking)
         matched.append(Matched(cut, order, run.rows.ids is not None))
     return classes, [matched[0], *(_same_truth(matched[0], other, classes, task) for other in matched[1:])]
-
-
-def _named_apart(runs: Sequence[Run]) -> list[Run]:
-    uses = Counter(run.name for run in runs)
-    roles = ["base", "new"] if len(runs) == 2 else ["base", *(f"new {i}" for i in range(1, len(runs)))]
-    return [
-        replace(run, name=f"{run.name} ({role})") if uses[run.name] > 1 else run
-        for run, role in zip(runs, roles, strict=True)
-    ]
 
 
 def _places(base: Run, new: Run, common: bool) -> np.ndarray | None:

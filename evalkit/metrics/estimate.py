@@ -43,11 +43,11 @@ class TestedChange(Estimate):
 
 
 def holm(p: ArrayLike) -> np.ndarray:
-    """(M,) p-values, corrected for having run M tests (Holm 1979)."""
+    """(M,) p-values, corrected for having run M tests (Holm 1979). NaN is no test, and stays."""
     p = np.asarray(p, float)
-    order = np.argsort(p, kind="stable")
-    corrected = np.empty_like(p)
-    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    order = np.argsort(p, kind="stable")[: np.count_nonzero(~np.isnan(p))]
+    corrected = np.full_like(p, np.nan)
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1))
     return np.minimum(corrected, 1.0)
 
 

@@ -1,12 +1,19 @@
 """95% confidence intervals."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-lazy from scipy.special import stdtrit
+lazy from scipy.special import stdtr, stdtrit
 
-from evalkit.metrics.estimate import Estimate, Z
+from evalkit.metrics.estimate import ALPHA, Estimate, Z
+
+
+def ratio(top: np.ndarray | float, bottom: np.ndarray | float, undefined: float = np.nan) -> np.ndarray:
+    """`top / bottom`, and `undefined` where `bottom` is 0."""
+    out = np.full(np.broadcast(top, bottom).shape, undefined)
+    return np.divide(top, bottom, out=out, where=bottom != 0)
 
 
 def wilson(share: ArrayLike, n: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -18,39 +25,116 @@ def wilson(share: ArrayLike, n: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     return np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1)
 
 
-def proportion(successes: float, n: float) -> Estimate:
-    """`successes / n` with its Wilson interval."""
-    share = successes / n if n else math.nan
-    low, high = wilson(share, n)
-    return Estimate(float(share), float(low), float(high))
+def with_wilson(estimate: Estimate, trials: float) -> Estimate:
+    """An estimate from 0 to 1, stretched to hold Wilson's interval for that many trials."""
+    low, high = wilson(estimate.value, trials)
+    return Estimate(estimate.value, float(np.fmin(estimate.low, low)), float(np.fmax(estimate.high, high)))
 
 
-def mean(values: np.ndarray, floor: float = -math.inf) -> Estimate:
-    """The mean of per-row values, give or take its standard error. `floor` is the least it could be."""
-    centre = float(values.mean(dtype=np.float64))
-    if len(values) < 2:
-        return Estimate(centre)
-    reach = student(len(values) - 1) * float(values.std(ddof=1, dtype=np.float64)) / math.sqrt(len(values))
-    return Estimate(centre, max(centre - reach, floor), centre + reach) if reach else Estimate(centre)
+def student(freedom: ArrayLike) -> np.ndarray:
+    """The 97.5% point of Student's t, elementwise."""
+    freedom = np.asarray(freedom, float)
+    if (freedom < 4).any():
+        return stdtrit(freedom, 0.975)
+    # Fisher's expansion is right to three digits from here, and saves loading SciPy.
+    terms = (
+        Z,
+        (Z**3 + Z) / 4,
+        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
+        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
+        (79 * Z**9 + 776 * Z**7 + 1482 * Z**5 - 1920 * Z**3 - 945 * Z) / 92160,
+    )
+    return np.polyval(terms[::-1], 1 / freedom)
 
 
-def student(freedom: int) -> float:
-    """The 97.5% point of Student's t."""
-    if freedom > 200:  # one term of the expansion is right to four digits, and saves loading SciPy
-        return Z + (Z**3 + Z) / (4 * freedom)
-    return float(stdtrit(freedom, 0.975))
+@dataclass(frozen=True)
+class Spread:
+    """How a figure would vary from one test set to another. Its fields may hold an array of figures each."""
+
+    variance: np.ndarray
+    freedom: np.ndarray  # of that variance
+    skew: np.ndarray  # the third moment over the second, in the figure's units
+
+    @classmethod
+    def of_moments(cls, second: ArrayLike, third: ArrayLike, fourth: ArrayLike, units: ArrayLike) -> Spread:
+        """From the sums of powers of what each of these many effective `units` adds to the figure.
+
+        Where a few units hold the variance, they set its degrees of freedom (Satterthwaite 1946).
+        """
+        second, third, fourth, units = (np.asarray(one, float) for one in (second, third, fourth, units))
+        noise = np.maximum(fourth - ratio(second**2, units, 0.0), 0)
+        freedom = np.minimum(units - 1, ratio(2 * second**2, noise, np.inf))
+        return cls(second * (1 - ratio(1, units, 1.0)), np.maximum(freedom, 1), ratio(third, second, 0.0))
+
+    @classmethod
+    def of_shifts(cls, shifts: np.ndarray, sizes: np.ndarray | None = None) -> Spread:
+        """The jackknife: from how far the figure falls when each unit, along the first axis, is left out."""
+        units = len(shifts) if sizes is None else effective_size(sizes)
+        scale = np.abs(shifts).max(axis=0)  # keeps fourth powers within range
+        shifts = shifts / np.where(scale > 0, scale, 1)
+        squares = shifts * shifts
+        third, fourth = (np.einsum("i...,i...->...", squares, other) for other in (shifts, squares))
+        spread = cls.of_moments(squares.sum(axis=0), third, fourth, units)
+        return cls(spread.variance * scale**2, spread.freedom, spread.skew * scale)
+
+    @classmethod
+    def of_residuals(cls, residuals: np.ndarray, sizes: np.ndarray | None = None) -> Spread:
+        """The same for a mean, from each unit's total of deviations from it, and its weight."""
+        if sizes is None:
+            return cls.of_shifts(residuals / max(len(residuals) - 1, 1))
+        total = sizes.sum(axis=0)
+        rest = total - sizes
+        return cls.of_shifts(ratio(residuals, rest * (rest > 1e-12 * total), 0.0), sizes)
+
+    @property
+    def reach(self) -> np.ndarray:
+        return student(self.freedom) * np.sqrt(self.variance)
+
+    @property
+    def as_normal(self) -> np.ndarray:
+        """The known variance that would give an interval as wide."""
+        return (self.reach / Z) ** 2
+
+    def around(self, value: float, bounds: tuple[float, float] = (-math.inf, math.inf)) -> Estimate:
+        """Student's interval, longer on the skewed side by Hall's (1992) second-order term. None without variance."""
+        if not self.variance > 0:
+            return Estimate(value)
+        reach, lean = float(self.reach), float(self.skew) * (2 * Z**2 + 1) / 6
+        low, high = value - reach + min(lean, 0), value + reach + max(lean, 0)
+        return Estimate(value, max(low, bounds[0]), min(high, bounds[1]))
+
+    def p_value(self, value: ArrayLike) -> np.ndarray:
+        """Two-sided, of the figure's being 0. Without any variance, 0 unless the figure is."""
+        size = np.abs(np.asarray(value, float))
+        return np.where(size > 0, 2 * stdtr(self.freedom, -ratio(size, np.sqrt(self.variance), np.inf)), 1.0)
 
 
-def log_tail(excess: ArrayLike, variance: ArrayLike, jump: float) -> np.ndarray:
+def effective_size(weights: np.ndarray) -> np.ndarray:
+    """Kish's (Σw)² / Σw² along the first axis."""
+    return ratio(weights.sum(axis=0, dtype=float) ** 2, np.square(weights, dtype=float).sum(axis=0), 0.0)
+
+
+def exceeds(share: np.ndarray, trials: np.ndarray, rate: float, tests: float) -> np.ndarray:
+    """Whether each share of so many trials is too high for a `rate`, as one of that many `tests`.
+
+    The bound on the tail (Hoeffding 1963) holds with or without replacement, and at any size.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        above = np.where(share > 0, share * np.log(share / rate), 0)
+        below = np.where(share < 1, (1 - share) * np.log((1 - share) / (1 - rate)), 0)
+        return (share > rate) & (trials * (above + below) > math.log(tests / ALPHA))
+
+
+def log_tail(excess: ArrayLike, variance: ArrayLike, jump: ArrayLike, step: float) -> np.ndarray:
     """The log chance that a sum with this variance exceeds its mean by `excess` or more.
 
     The sum is taken as a Poisson count of jumps, which is more skewed than the real one (Bennett 1962),
     where a normal tail would be far too light for small slices. The Poisson tail is Barndorff-Nielsen's
-    r* with a continuity correction, and the normal tail of r* is bounded by Mills' ratio.
+    r* with a continuity correction of half a `step`, and the normal tail of r* is bounded by Mills' ratio.
     """
     with np.errstate(all="ignore"):
-        mean = np.asarray(variance) / jump**2
-        over = np.asarray(excess) / jump - 0.5
+        mean = np.asarray(variance) / np.square(jump)
+        over = (np.asarray(excess) - step / 2) / jump
         tilt = np.log1p(over / mean)
         root = np.sqrt(2 * ((mean + over) * tilt - over))
         z = root + np.log(over / np.sqrt(mean) / root) / root

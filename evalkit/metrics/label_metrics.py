@@ -4,37 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from evalkit.metrics.counts import Cells
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.metric import Metric
-from evalkit.metrics.rows import PairedRows, RowTable
-
-
-def confusion_cells(rows: RowTable) -> Cells:
-    """The rows' confusion matrix. Ask for it through `rows.cached`."""
-    return Cells.of(rows.target, rows.predicted, len(rows.classes))
-
-
-def _overall_rates(rows: RowTable) -> dict[str, Estimate]:
-    return rows.sampling.overall_rates(rows.cached(confusion_cells), rows.no_answer)
-
-
-def _class_rates(rows: RowTable) -> dict[str, list[Estimate]]:
-    rates = rows.sampling.class_rates(rows.cached(confusion_cells), rows.no_answer)
-    return {
-        name: [Estimate(*figures) for figures in np.stack(columns, axis=1).tolist()]
-        for name, columns in rates.items()
-    }
-
-
-def _rate_changes(pair: PairedRows) -> dict[str, Estimate]:
-    blank = (rows.classes[rows.no_answer] for rows in (pair.base, pair.new) if rows.no_answer is not None)
-    no_answer = next(map(pair.classes.index, blank), None)
-    return pair.sampling.rate_changes(pair.base.target, *pair.predicted, len(pair.classes), no_answer)
+from evalkit.metrics.rows import RowTable
+from evalkit.metrics.sampled_rates import class_rates, overall_rates, rate_changes
 
 
 def _class_rate(name: str, title: str, meaning: str) -> Metric[list[Estimate]]:
-    return Metric(name, title, meaning, better="higher", compute=lambda rows: rows.cached(_class_rates)[name])
+    return Metric(name, title, meaning, better="higher", compute=lambda rows: rows.cached(class_rates)[name])
 
 
 def _overall_rate(name: str, title: str, meaning: str) -> Metric[Estimate]:
@@ -43,8 +20,8 @@ def _overall_rate(name: str, title: str, meaning: str) -> Metric[Estimate]:
         title,
         meaning,
         better="higher",
-        compute=lambda rows: rows.cached(_overall_rates)[name],
-        paired=lambda pair: pair.cached(_rate_changes)[name],
+        compute=lambda rows: rows.cached(overall_rates)[name],
+        paired=lambda pair: pair.cached(rate_changes)[name],
     )
 
 
@@ -72,6 +49,9 @@ PRECISION = _class_rate(
 RECALL = _class_rate("recall", "Recall", "Of this class's rows, the share that the model finds.")
 F1 = _class_rate("f1", "F1", "Precision and recall in one figure: their harmonic mean.")
 IOU = _class_rate("iou", "IoU", "Rows both true and predicted, over rows that are either.")
+SPECIFICITY = _class_rate(
+    "specificity", "Specificity", "Of the other classes' rows, the share not given to this class."
+)
 CLASS_RATES = (
     PRECISION,
     RECALL,
@@ -79,9 +59,7 @@ CLASS_RATES = (
     _class_rate(
         "class_accuracy", "One-vs-rest accuracy", "How often “this class or not” is answered correctly."
     ),
-    _class_rate(
-        "specificity", "Specificity", "Of the other classes' rows, the share not given to this class."
-    ),
+    SPECIFICITY,
     IOU,
 )
 
@@ -96,13 +74,14 @@ ERROR_RATE = Metric(
     better="lower",
     compute=lambda rows: rows.sampling.proportion(rows.wrong),
 )
+BALANCED_ACCURACY = _overall_rate(
+    "balanced_accuracy", "Balanced accuracy", "Recall averaged over the classes that have rows."
+)
 _MCC = _overall_rate("mcc", "MCC", "Correlation of predictions with the truth: 0 is chance, 1 is perfect.")
 _KAPPA = _overall_rate("kappa", "Cohen's kappa", "Agreement with the truth beyond chance: 1 is perfect.")
 LABEL_METRICS = (
     ACCURACY,
-    _overall_rate(
-        "balanced_accuracy", "Balanced accuracy", "Recall averaged over the classes that have rows."
-    ),
+    BALANCED_ACCURACY,
     *(_overall_rate(*average_of(metric, "macro")) for metric in (PRECISION, RECALL, F1, IOU)),
     # Weighted recall and the micro averages all equal the accuracy.
     *(_overall_rate(*average_of(metric, "weighted")) for metric in (PRECISION, F1)),

@@ -37,6 +37,10 @@ class Metric[Value]:
         """The title as it is written inside a sentence."""
         return self.title.lower() if self.title[1:].islower() else self.title
 
+    def badness(self, value: float) -> float:
+        """A number that is lower for a better value."""
+        return {"higher": -value, "lower": value, "nearer 0": abs(value)}[self.better]
+
     def format(self, value: float, digits: int = 4) -> str:
         """A value as text, "n/a" when undefined. `digits` are significant ones, and a share has one decimal."""
         return percent(value) if self.is_share else number(value, digits)

@@ -4,13 +4,14 @@ A change is always the new figure minus the base figure. docs/compare.md has the
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 lazy from scipy.special import betainc, ndtr, stdtr
 
 from evalkit.metrics.estimate import ALPHA, Estimate, TestedChange, Z
-from evalkit.metrics.intervals import mean, student
+from evalkit.metrics.intervals import student
 from evalkit.metrics.rates import averages
 
 _ENUMERATED = 10  # differences whose 2 ** 10 patterns of signs are all tried
@@ -25,22 +26,25 @@ def mid_p(fixed: ArrayLike, broken: ArrayLike) -> np.ndarray:
     Elementwise. 1 where the counts are equal, both 0 included.
     """
     few, many = np.minimum(fixed, broken), np.maximum(fixed, broken)
-    at_most = betainc(np.maximum(many, 1), few + 1, 0.5)  # P(X <= few) for X ~ Binomial(few + many, 1/2)
-    below = betainc(many + 1, np.maximum(few, 1), 0.5) * (few > 0)
+    at_most = betainc(np.maximum(many, 1e-9), few + 1, 0.5)  # P(X <= few) for X ~ Binomial(few + many, 1/2)
+    below = betainc(many + 1, np.maximum(few, 1e-9), 0.5) * (few > 0)
     return np.where(few == many, 1.0, np.minimum(at_most + below, 1.0))
 
 
-def share_change(fixed: ArrayLike, broken: ArrayLike, n: ArrayLike) -> tuple[np.ndarray, ...]:
-    """(value, low, high) of the change in a share of `n` rows, elementwise. `n` must be positive.
+def share_change(
+    fixed: ArrayLike, broken: ArrayLike, n: ArrayLike, least_p: ArrayLike = 0
+) -> tuple[np.ndarray, ...]:
+    """(low, high, p) of the change in a share of `n` rows, elementwise. `n` must be positive.
 
     This is the score interval of Tango (1998), which keeps a width when no row changed. Where `mid_p` finds
     no difference it is stretched to reach 0, so that it never claims more than the test does.
     """
     fixed, broken, n = (np.asarray(count, float) for count in (fixed, broken, n))
     low, high = _tango_low(fixed, broken, n), -_tango_low(broken, fixed, n)
-    unclear = mid_p(fixed, broken) >= ALPHA
+    p = np.maximum(mid_p(fixed, broken), least_p)
+    unclear = p >= ALPHA
     low, high = np.where(unclear, np.minimum(low, 0), low), np.where(unclear, np.maximum(high, 0), high)
-    return (fixed - broken) / n, low, high
+    return low, high, p
 
 
 def _tango_low(fixed: np.ndarray, broken: np.ndarray, n: np.ndarray) -> np.ndarray:
@@ -58,21 +62,26 @@ def _tango_low(fixed: np.ndarray, broken: np.ndarray, n: np.ndarray) -> np.ndarr
 
 
 def mean_change(differences: np.ndarray) -> TestedChange:
-    """The mean of (N,) per-row differences, by the paired t-test. Without any spread, their signs decide.
+    """The mean of (N,) per-row differences, by the paired t-test. Without any spread, their signs decide."""
+    n, value = len(differences), float(differences.mean())
+    if not np.ptp(differences):
+        return TestedChange(value, p=min(2.0 ** (1 - int(np.count_nonzero(differences))), 1.0))
+    error = float(differences.std(ddof=1)) / math.sqrt(n)
+    reach, p = float(student(n - 1)) * error, float(2 * stdtr(n - 1, -abs(value) / error))
+    return despite_outliers(TestedChange(value, value - reach, value + reach, p), differences, np.ones(n))
 
-    One wild row inflates the t-test's variance until nothing is significant. So where a few rows hold
+
+def despite_outliers(change: TestedChange, totals: np.ndarray, sizes: np.ndarray) -> TestedChange:
+    """A t-test's result, checked against each unit's total difference and weight.
+
+    One wild row inflates the t-test's variance until nothing is significant. So where a few units hold
     the variance and it finds no change, the sign-flip test, which they cannot mask, has the last word.
     """
-    n, estimate = len(differences), mean(differences)
-    if not np.ptp(differences):
-        return TestedChange(estimate.value, p=min(2.0 ** (1 - int(np.count_nonzero(differences))), 1.0))
-    t = estimate.value / differences.std(ddof=1) * math.sqrt(n)
-    p = float(2 * stdtr(n - 1, -abs(t)))
-    wild = _has_outliers(differences)
-    if p < ALPHA or not wild:
-        return TestedChange(estimate.value, estimate.low, estimate.high, p, wild)
-    low, high = (_last_accepted(differences, estimate.value, end) for end in (estimate.low, estimate.high))
-    return TestedChange(estimate.value, low, high, sign_flip_p(differences), wild)
+    wild = _has_outliers(totals - change.value * sizes)
+    if change.p < ALPHA or not wild:
+        return replace(change, has_outliers=wild)
+    low, high = (_last_accepted(totals, sizes, change.value, end) for end in (change.low, change.high))
+    return TestedChange(change.value, low, high, sign_flip_p(totals), wild)
 
 
 def _has_outliers(values: np.ndarray) -> bool:
@@ -99,11 +108,11 @@ def sign_flip_p(differences: np.ndarray) -> float:
     return min(2 * float(as_far.mean()), 1.0)
 
 
-def _last_accepted(differences: np.ndarray, accepted: float, rejected: float) -> float:
+def _last_accepted(totals: np.ndarray, sizes: np.ndarray, accepted: float, rejected: float) -> float:
     """By bisection, the furthest mean towards `rejected` that the sign-flip test accepts."""
     for _ in range(30):
         middle = (accepted + rejected) / 2
-        if sign_flip_p(differences - middle) >= ALPHA:
+        if sign_flip_p(totals - middle * sizes) >= ALPHA:
             accepted = middle
         else:
             rejected = middle
@@ -128,23 +137,28 @@ def ratio_of_means(top: np.ndarray, bottom: np.ndarray) -> Estimate:
 
 
 def average_changes(
-    target: np.ndarray, base: np.ndarray, new: np.ndarray, k: int, ignored: int | None = None
+    target: np.ndarray,
+    base: np.ndarray,
+    new: np.ndarray,
+    k: int,
+    ignored: int | None = None,
+    weights: np.ndarray | None = None,
 ) -> dict[str, Estimate]:
     """The change in each figure of `rates.averages`, from (N,) class positions in ``range(k)``.
 
     Rows are resampled, seeded, with both their predictions, and the interval is the change give or take
     the spread of those resamples. The order of the rows makes no difference.
     """
-    triples, count = _triples(target, base, new, k)
-    values = _changes(triples, count[None], k, ignored)
-    triples, weight = _padded(triples, count, k)
-    draws = int(np.clip(_WORK // len(weight), *_DRAWS))
-    step = max(_BLOCK // max(len(weight), k), 1)
+    triples, count, weight = _triples(target, base, new, k, weights)
+    values = _changes(triples, (count * weight)[None], k, ignored)
+    triples, count, weight = _padded(triples, count, weight, k)
+    draws = int(np.clip(_WORK // len(count), *_DRAWS))
+    step = max(_BLOCK // max(len(count), k), 1)
     rng = np.random.default_rng(0)
     blocks = [
         _changes(
             triples,
-            rng.multinomial(len(target) + 2, weight / weight.sum(), min(step, draws - done)),
+            rng.multinomial(round(count.sum()), count / count.sum(), min(step, draws - done)) * weight,
             k,
             ignored,
         )
@@ -156,13 +170,22 @@ def average_changes(
     }
 
 
-def _triples(target: np.ndarray, base: np.ndarray, new: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct (target, base, new) triples as (3, M), and how many rows each has."""
-    keys, count = np.unique(np.ravel_multi_index((target, base, new), (k, k, k)), return_counts=True)
-    return np.array(np.unravel_index(keys, (k, k, k))), count
+def _triples(
+    target: np.ndarray, base: np.ndarray, new: np.ndarray, k: int, weights: np.ndarray | None
+) -> tuple[np.ndarray, ...]:
+    """The distinct (target, base, new) triples as (3, M), each as so many rows of one weight."""
+    flat = np.ravel_multi_index((target, base, new), (k, k, k))
+    keys, count = np.unique(flat, return_counts=True)
+    weight = np.ones(len(keys))
+    if weights is not None:
+        places = keys.searchsorted(flat)
+        total = np.bincount(places, weights)
+        weight = np.bincount(places, weights**2) / total
+        count = total / weight
+    return np.array(np.unravel_index(keys, (k, k, k))), count, weight
 
 
-def _padded(triples: np.ndarray, count: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _padded(triples: np.ndarray, count: np.ndarray, weight: np.ndarray, k: int) -> tuple[np.ndarray, ...]:
     """Add one fixed and one broken row, shared among the classes, as Bonett and Price (2012) do for a share.
 
     Otherwise few changed rows, or none, would pass for certainty.
@@ -170,7 +193,9 @@ def _padded(triples: np.ndarray, count: np.ndarray, k: int) -> tuple[np.ndarray,
     true = np.unique(triples[0])
     other = np.roll(true, 1) if len(true) > 1 else (true + 1) % k
     added = np.hstack([[true, other, true], [true, true, other]])
-    return np.hstack([triples, added]), np.concatenate([count, np.full(2 * len(true), 1 / len(true))])
+    usual = np.bincount(triples[0], count * weight)[true] / np.bincount(triples[0], count)[true]
+    counts = np.concatenate([count, np.full(2 * len(true), 1 / len(true))])
+    return np.hstack([triples, added]), counts, np.concatenate([weight, usual, usual])
 
 
 def _changes(triples: np.ndarray, counts: np.ndarray, k: int, ignored: int | None) -> dict[str, np.ndarray]:
@@ -196,5 +221,5 @@ def _around(value: float, resampled: np.ndarray) -> Estimate:
     defined = resampled[~np.isnan(resampled)]
     if len(defined) < 0.9 * len(resampled) or not np.ptp(defined):
         return Estimate(value)
-    reach = student(len(defined) - 1) * float(defined.std(ddof=1))
+    reach = float(student(len(defined) - 1) * defined.std(ddof=1))
     return Estimate(value, value - reach, value + reach)

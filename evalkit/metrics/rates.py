@@ -5,7 +5,7 @@ the averages. Predicting it is still an error.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from evalkit.errors import InputError
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.estimate import Estimate
-from evalkit.metrics.intervals import wilson
+from evalkit.metrics.intervals import ratio, wilson
 
 type Arrays = dict[str, np.ndarray]
 _BLOCK = 1 << 14  # cells left out at a time, which bounds the jackknife's memory
@@ -28,10 +28,13 @@ class Confused(NamedTuple):
     rate: np.ndarray
 
 
-def ratio(top: np.ndarray | float, bottom: np.ndarray | float, undefined: float = np.nan) -> np.ndarray:
-    """`top / bottom`, and `undefined` where `bottom` is 0."""
-    out = np.full(np.broadcast(top, bottom).shape, undefined)
-    return np.divide(top, bottom, out=out, where=bottom != 0)
+class Clustering(NamedTuple):
+    """What groups of rows do to the averages."""
+
+    variances: Mapping[str, float]  # the least that each is given
+    support_squares: np.ndarray  # these three are sums of squared weights, times their design effect
+    predicted_squares: np.ndarray
+    squares: float
 
 
 def averages(
@@ -92,14 +95,17 @@ def _combine(sums: Arrays) -> Arrays:
     }
 
 
-def overall(cells: Cells, ignored: int | None = None) -> dict[str, Estimate]:
+def overall(
+    cells: Cells, ignored: int | None = None, clustering: Clustering | None = None
+) -> dict[str, Estimate]:
     """Each figure of `averages` with its interval. Bounds are NaN where there is no sound interval."""
     values = {name: float(value) for name, value in averages(*cells.margins, ignored).items()}
     if not len(cells.count):
         return {name: Estimate(value) for name, value in values.items()}
     _, support, predicted = cells.margins
-    _, support_squares, predicted_squares = cells.margins_of(cells.squared)
-    size = cells.n**2 / cells.squared.sum()
+    clustering = clustering or Clustering({}, *cells.margins_of(cells.squared)[1:], cells.squared.sum())
+    least, support_squares, predicted_squares, squares = clustering
+    size = cells.n**2 / squares
     by_truth = _macro_size(support, support_squares)
     by_both = _macro_size((support + predicted) / 2, (support_squares + predicted_squares) / 2)
     most = {
@@ -110,25 +116,25 @@ def overall(cells: Cells, ignored: int | None = None) -> dict[str, Estimate]:
     chance = float((support / cells.n) @ (predicted / cells.n))
     estimates = {}
     for name, (variance, bias) in _jackknife(cells, ignored, values).items():
+        bias = _clear_bias(bias, variance, np.count_nonzero(support + predicted))
+        variance = max(variance, least.get(name, variance))
         if name in ("mcc", "kappa"):
             estimates[name] = _beyond_chance(values[name], variance, size, chance)
         else:
-            bias = _clear_bias(bias, variance, np.count_nonzero(support + predicted))
             estimates[name] = _share(values[name], variance, bias, min(size, most.get(name, size)))
     right = cells.true == cells.predicted
-    low, high = _proportion(values["accuracy"], cells.n, cells.squared[right].sum(), cells.squared.sum())
+    trials = weighted_trials(values["accuracy"], cells.n, cells.squared[right].sum(), cells.squared.sum())
+    low, high = wilson(values["accuracy"], trials)
     accuracy = Estimate(values["accuracy"], float(low), float(high))
     return estimates | dict.fromkeys(("accuracy", "micro_recall", "weighted_recall"), accuracy)
 
 
-def _proportion(
-    share: Any, whole: Any, part_squares: Any, whole_squares: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    """Wilson's bounds for a share of `whole`, given the sums of squared weights in the part and in all."""
+def weighted_trials(share: Any, whole: Any, part_squares: Any, whole_squares: Any) -> np.ndarray:
+    """The rows that a share of `whole` is worth, given the sums of squared weights in the part and in all."""
     kish = whole * ratio(whole, whole_squares)  # the effective size; `whole` itself without weights
     # Kish's size is too hopeful where the heavy rows are also the uncertain ones.
     scatter = part_squares * (1 - share) ** 2 + (whole_squares - part_squares) * share**2
-    return wilson(share, _trials(share, ratio(scatter, np.square(whole, dtype=float)), kish))
+    return _trials(share, ratio(scatter, np.square(whole, dtype=float)), kish)
 
 
 def _macro_size(rows: np.ndarray, squares: np.ndarray) -> float:
@@ -220,17 +226,19 @@ def _terms_without(
 
 
 def per_class(
-    cells: Cells, ignored: int | None = None
+    cells: Cells, ignored: int | None = None, most_trials: Mapping[str, np.ndarray] = frozendict()
 ) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """(value, low, high), each (k,), for precision, recall, f1, class_accuracy, specificity and iou.
 
     0/0 is NaN, and so is everything about the ignored class. Class accuracy is one against the rest.
+    `most_trials` limits the rows that each of `class_shares` is taken to be worth.
     """
-    shares, squares = _shares(*cells.margins), _shares(*cells.margins_of(cells.squared))
+    shares, squares = class_shares(*cells.margins), class_shares(*cells.margins_of(cells.squared))
     rates = {}
     for name, (part, whole) in shares.items():
         value = np.where(np.arange(cells.k) != ignored, np.clip(ratio(part, whole), 0, 1), np.nan)
-        rates[name] = (value, *_proportion(value, whole, *squares[name]))
+        trials = np.minimum(weighted_trials(value, whole, *squares[name]), most_trials.get(name, np.inf))
+        rates[name] = (value, *wilson(value, trials))
     # F1 is 2J / (1 + J) for the IoU J, a plain proportion, so J's bounds carry over.
     hits, support, predicted = cells.margins
     iou, low, high = rates["iou"]
@@ -241,10 +249,11 @@ def per_class(
     }
 
 
-def _shares(
+def class_shares(
     hits: np.ndarray, support: np.ndarray, predicted: np.ndarray
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    n = np.full_like(support, support.sum())
+    """Each per-class rate as a part and a whole, from (..., K) margins."""
+    n = np.broadcast_to(support.sum(axis=-1, keepdims=True), support.shape)
     missed, false_alarms = support - hits, predicted - hits
     return {
         "precision": (hits, predicted),

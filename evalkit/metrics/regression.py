@@ -8,6 +8,7 @@ import numpy as np
 from evalkit.metrics.estimate import Estimate, TestedChange
 from evalkit.metrics.metric import Metric, mean_error, measure
 from evalkit.metrics.rows import PairedRows, RowTable
+from evalkit.metrics.sampling import Sampling
 
 
 def regression_rows(predicted: np.ndarray, target: np.ndarray) -> RowTable:
@@ -31,13 +32,22 @@ def _rmse(rows: RowTable) -> Estimate:
     return Estimate(math.sqrt(mse.value), math.sqrt(mse.low), math.sqrt(mse.high))
 
 
+def _squared_deviations(rows: RowTable) -> np.ndarray:
+    return (rows.target - rows.sampling.average(rows.target)) ** 2
+
+
+def target_deviation(rows: RowTable) -> float:
+    """The RMSE of always answering the mean."""
+    return math.sqrt(rows.sampling.average(_squared_deviations(rows)))
+
+
 def _r2(rows: RowTable) -> Estimate:
     if not np.ptp(rows.target):
         return Estimate(math.nan)
-    spread = (rows.target - rows.target.mean()) ** 2
-    unexplained = float(rows.loss.sum() / spread.sum())
+    spread, average = _squared_deviations(rows), rows.sampling.average
+    unexplained = average(rows.loss) / average(spread)
     # The delta method: a ratio of two means varies as the mean of this per-row value does.
-    ratio = rows.sampling.mean(unexplained + (rows.loss - unexplained * spread) / spread.mean(), floor=0)
+    ratio = rows.sampling.mean(unexplained + (rows.loss - unexplained * spread) / average(spread), floor=0)
     return Estimate(1 - unexplained, 1 - ratio.high, 1 - ratio.low)
 
 
@@ -48,18 +58,18 @@ def _mse_change(pair: PairedRows) -> TestedChange:
 def _rmse_change(pair: PairedRows) -> Estimate | None:
     (base, new), mse = pair.loss, pair.cached(_mse_change)
     if mse.has_outliers:  # beside them, the luck of the base is nothing
-        before = float(base.mean())
+        before = pair.sampling.average(base)
         ends = (math.sqrt(max(before + end, 0)) - math.sqrt(before) for end in (mse.value, mse.low, mse.high))
         value, low, high = ends
         return TestedChange(value, low, high, mse.p)
     # b - a = (b² - a²) / (a + b), so this is a ratio of means.
-    total = _root_terms(base) + _root_terms(new)
+    total = _root_terms(base, pair.sampling) + _root_terms(new, pair.sampling)
     return pair.sampling.ratio(new - base, total) if total.any() else None
 
 
-def _root_terms(squares: np.ndarray) -> np.ndarray:
+def _root_terms(squares: np.ndarray, sampling: Sampling) -> np.ndarray:
     """Per-row values whose mean varies, to first order, as the root of the mean of `squares` does."""
-    root = math.sqrt(squares.mean())
+    root = math.sqrt(sampling.average(squares))
     return (squares / root + root) / 2 if root else squares
 
 
@@ -68,9 +78,9 @@ def _r2_change(pair: PairedRows) -> Estimate | None:
     if not np.ptp(target):
         return None
     if mse.has_outliers:  # beside them, the luck of the targets is nothing
-        variance = float(target.var())
+        variance = target_deviation(pair.base) ** 2
         return TestedChange(-mse.value / variance, -mse.high / variance, -mse.low / variance, mse.p)
-    return pair.sampling.ratio(base - new, (target - target.mean()) ** 2)
+    return pair.sampling.ratio(base - new, _squared_deviations(pair.base))
 
 
 MSE = replace(

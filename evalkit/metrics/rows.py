@@ -22,6 +22,10 @@ class ClassScores:
     matrix: Matrix
     keys: Keys
 
+    def take(self, rows: np.ndarray) -> ClassScores:
+        """Those of the rows at these ascending, distinct positions."""
+        return replace(self, matrix=self.matrix.subset(rows))
+
 
 class _Memoised:
     @cached_property
@@ -50,6 +54,7 @@ class RowTable(_Memoised):
     columns: Mapping[str, np.ndarray] = frozendict()
     classes: tuple[str, ...] = ()
     no_answer: int | None = None  # the position in `classes` that stands for a blank prediction
+    positive: int | None = None  # of two classes, the one that the model is there to find
     scores: ClassScores | None = None
     bins: int = 15  # for the calibration error
     sampling: Sampling = INDEPENDENT
@@ -66,15 +71,15 @@ class RowTable(_Memoised):
     def score_kind(self) -> str | None:
         return self.scores.keys.kind if self.scores else None
 
-    def take(self, rows: np.ndarray) -> RowTable:
-        """The rows at these positions, without their scores."""
+    def take(self, rows: np.ndarray, with_scores: bool = False) -> RowTable:
+        """The rows at these positions, which must ascend for their scores to come too."""
         return replace(
             self,
             target=self.target[rows],
             predicted=self.predicted[rows],
             loss=self.loss[rows],
             columns={name: values[rows] for name, values in self.columns.items()},
-            scores=None,
+            scores=self.scores.take(rows) if self.scores and with_scores else None,
             sampling=self.sampling.take(rows),
         )
 
@@ -88,9 +93,12 @@ class PairedRows(_Memoised):
     order: np.ndarray | None  # for each row of `base`, its row in `new`; None when they line up as they are
     classes: tuple[str, ...]  # those of `base`, and then any others
 
-    @property
+    @cached_property
     def sampling(self) -> Sampling:
-        return self.base.sampling
+        """The base's, unless only the new run shows groups. Both have the same weights."""
+        if self.base.sampling.groups or not self.new.sampling.groups:
+            return self.base.sampling
+        return self.new.sampling if self.order is None else self.new.sampling.take(self.order)
 
     def both(self, values: Callable[[RowTable], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Each table's (N,) `values`, in the order of `base`."""

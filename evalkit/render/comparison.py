@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evalkit.comparison.changes import ClassChange, ComparisonResults, RunComparison
+from evalkit.comparison.changes import ClassChange, ComparisonResults, RunComparison, Standing
 from evalkit.errors import counted
 from evalkit.formatting import percent
 from evalkit.render.data import FORMAT_VERSION, ledger_dict, plain
@@ -25,9 +25,15 @@ def comparison_dict(results: ComparisonResults) -> dict[str, Any]:
         "complete": results.complete,
         "on_training_rows": results.on_training_rows,
         "comparisons": [_entry(results, one) for one in results.comparisons],
+        "metric": results.tested,
+        **({"leaderboard": [_standing(one) for one in results.leaderboard]} if results.leaderboard else {}),
         "settings": plain(results.settings),
         "notes": list(results.notes),
     }
+
+
+def _standing(standing: Standing) -> dict[str, Any]:
+    return {"name": standing.name, **plain(standing.estimate), "tied_with_best": standing.tied_with_best}
 
 
 def _entry(results: ComparisonResults, one: RunComparison) -> dict[str, Any]:
@@ -41,7 +47,16 @@ def _entry(results: ComparisonResults, one: RunComparison) -> dict[str, Any]:
         "broken": one.broken,
         "p_value": one.p_value,
         "p_adjusted": one.p_adjusted,
-        f"{results.tested}_change": one.metrics[results.tested].change,
+        "tests": one.tests,
+        **(
+            {"seeds": {"base": results.base.seeds or 1, "new": one.run.seeds or 1}}
+            if results.is_of_recipes
+            else {}
+        ),
+        **{
+            f"{name}_change": one.metrics[name].change
+            for name in (TASKS[results.task].tested.name, *one.tests)
+        },
         "metrics": {
             name: vars(metric) | {"outcome": one.marks[name]} for name, metric in one.metrics.items()
         },
@@ -60,11 +75,29 @@ def _class_entry(name: str, change: ClassChange) -> dict[str, Any]:
 
 
 def comparison_text(results: ComparisonResults) -> str:
-    """For each new run: the verdict, every metric's change, and the classes that really changed."""
-    parts = [part for one in results.comparisons for part in _text(results, one)]
+    """The verdict, every metric's change and the classes that really changed; or for more runs, a leaderboard."""
+    if results.leaderboard:
+        parts = [_leaderboard(results), "\n".join(printable(one.verdict) for one in results.detailed)]
+    else:
+        parts = list(_text(results, results.comparisons[0]))
     if accounts := row_accounts(results):
         parts.append("\n".join(map(printable, accounts)))
     return "\n\n".join(parts)
+
+
+def _leaderboard(results: ComparisonResults) -> str:
+    metric = TASKS[results.task].all_metrics[results.tested]
+    by_name = {one.run.name: one for one in results.comparisons}
+    lines = [["", metric.phrase, "95% interval", "rank", f"against {results.base.name}", "verdict"]]
+    for i, standing in enumerate(results.leaderboard):
+        one = by_name.get(standing.name)
+        against = (
+            [metric.format_change(one.metrics[metric.name].change)[0], one.outcome] if one else ["", "base"]
+        )
+        rank = "best" if not i else "tied with best" if standing.tied_with_best else "behind"
+        value, interval = metric.format(standing.estimate.value), metric.format_interval(standing.estimate)
+        lines.append([standing.name, value, interval, rank, *against])
+    return table(lines)
 
 
 def row_accounts(results: ComparisonResults) -> list[str]:
@@ -75,7 +108,7 @@ def row_accounts(results: ComparisonResults) -> list[str]:
 
 
 def _text(results: ComparisonResults, one: RunComparison) -> Iterator[str]:
-    rows = counted(results.n, f"{results.split} row" if results.split else "row")
+    rows = results.rows_phrase or counted(results.n, f"{results.split} row" if results.split else "row")
     task = TASKS[results.task]
     gained, lost = task.wording.fixed.counted, task.wording.broken.counted
     yield f"{printable(one.verdict)}\nOf {printable(rows)}, {one.fixed:,} {gained} and {one.broken:,} {lost}."

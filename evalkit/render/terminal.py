@@ -6,6 +6,8 @@ from evalkit.analysis.classes import weakest_first
 from evalkit.analysis.results import Results
 from evalkit.errors import counted, listing
 from evalkit.formatting import percent
+from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.metric import Metric
 from evalkit.render.words import INCOMPLETE, SCORE_KINDS, class_count, metric
 from evalkit.tasks import TASKS
 from evalkit.text import printable, table
@@ -18,11 +20,13 @@ PARTS = {"file": "file names", "picture": "pictures", "text": "text"}
 
 def summary_text(results: Results, full: bool = True) -> str:
     """The headline and findings; if `full`, every metric and the classes as well."""
-    leading = results.headline
+    leading = results.leading
     metrics = [*leading, *(name for name in results.metrics if full and name not in leading)]
     parts = [_heading(results), _metrics(results, metrics)]
     if full and results.per_class:
         parts.append(_classes(results))
+    if results.folds:
+        parts.append(_folds(results))
     parts += _breakdowns(results)
     if results.findings:
         shown = results.findings if full else results.findings[:FINDINGS]
@@ -32,6 +36,8 @@ def summary_text(results: Results, full: bool = True) -> str:
 
 def _heading(results: Results) -> str:
     facts = [counted(results.n, "row") + (f" of {results.split}" if results.split else "")]
+    if results.sampling:
+        facts = [*([f"{results.split} split"] if results.split else []), results.sampling.phrase]
     facts.append(TASKS[results.task].wording.summary.format(classes=class_count(results.classes)))
     lines = [f"{results.name}: {', '.join(facts)}"]
     if results.on_training_rows:
@@ -40,6 +46,10 @@ def _heading(results: Results) -> str:
         lines.append(f"The run is incomplete. {INCOMPLETE}")
     if results.ledger.set_aside:
         lines.append(results.ledger.sentence)
+    if results.sampling:
+        lines.append(results.sampling.explanation)
+    if results.decision:
+        lines.append(f"The positive class is “{results.classes[results.decision.positive]}”.")
     if results.score_kind:
         lines.append(f"The scores were read as {SCORE_KINDS[results.score_kind]}.")
     if results.corrections:
@@ -72,14 +82,35 @@ def _classes(results: Results) -> str:
     return table([[caption, "rows", "precision", "recall", "F1"], *rows])
 
 
+def _folds(results: Results) -> str:
+    folds = results.folds
+    columns = [[folds.column, *folds.names, "mean", "sd"], ["rows", *(f"{n:,}" for n in folds.sizes), "", ""]]
+    for one in map(metric, results.leading):
+        found = folds.metrics[one.name]
+        columns.append([one.phrase, *map(one.format, (*found.values, found.mean, found.sd))])
+    return table(list(map(list, zip(*columns, strict=True))))
+
+
 def _breakdowns(results: Results) -> Iterator[str]:
     error = metric(results.error_metric)
     for breakdown in results.breakdowns:
+        metrics = [metric(name) for name in breakdown.levels[0].metrics if name != "accuracy"]
         rows = [
-            [level.value, f"{level.n:,}", error.format(level.error.value), error.format_interval(level.error)]
+            [level.value, f"{level.n:,}", _ranged(error, level.error)]
+            + [_ranged(one, level.metrics[one.name]) for one in metrics]
             for level in breakdown.levels
         ]
-        yield table([[breakdown.column, "rows", error.phrase, "95% interval"], *rows])
+        if gaps := {name: metric(name).format(gap.size.value, 3) for name, gap in breakdown.gaps.items()}:
+            rows.append(["largest gap", "", "", *(gaps.get(one.name, "") for one in metrics)])
+        yield table([[breakdown.column, "rows", error.phrase, *(one.phrase for one in metrics)], *rows])
+
+
+def _ranged(one: Metric, estimate: Estimate) -> str:
+    """``"92.0% (91.5 to 92.5)"``"""
+    ends = [one.format(end, 3).removesuffix("%") for end in (estimate.low, estimate.high)]
+    return one.format(estimate.value, 3) + (
+        f" ({ends[0]} to {ends[1]})" if one.format_interval(estimate) else ""
+    )
 
 
 def contents_line(results: Results) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from evalkit.analysis.decisions import with_positive
 from evalkit.analysis.settings import Settings
 from evalkit.errors import Advice, InputError, counted, listing
 from evalkit.metrics.rows import ClassScores, RowTable
@@ -25,6 +26,7 @@ class _ScannedBlock:
 
 def class_rows(run: Run, settings: Settings) -> RowTable:
     """The reported split's table. With scores, its columns are those of `score_rows`."""
+    run = with_positive(run)
     given = run.rows
     scores, notes = None, []
     columns: Columns = {}
@@ -52,6 +54,7 @@ def class_rows(run: Run, settings: Settings) -> RowTable:
         columns,
         classes=run.classes,
         no_answer=run.no_answer,
+        positive=run.positive,
         scores=scores,
         bins=settings.bins,
         notes=tuple(notes),

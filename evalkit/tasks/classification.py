@@ -8,35 +8,61 @@ from evalkit.analysis.calibration import CALIBRATION, TEMPERATURE
 from evalkit.analysis.classes import PER_CLASS
 from evalkit.analysis.confusions import CELLS, GROUPS, MANY_CLASSES, PAIRS
 from evalkit.analysis.coverage import COVERAGE
+from evalkit.analysis.decisions import DECISION, choose_threshold
 from evalkit.analysis.ranking import RANKING
+from evalkit.analysis.sampling.per_group import pool_classes
 from evalkit.analysis.suspects import SUSPECTS
-from evalkit.metrics.label_metrics import ACCURACY, CLASS_RATES, ERROR_RATE, LABEL_METRICS, confusion_cells
+from evalkit.metrics.binary_metrics import BINARY_METRICS
+from evalkit.metrics.label_metrics import ACCURACY, BALANCED_ACCURACY, CLASS_RATES, ERROR_RATE, LABEL_METRICS
+from evalkit.metrics.rank_metrics import AVERAGE_PRECISION, ROC_AUC
 from evalkit.metrics.rows import RowTable
-from evalkit.metrics.score_metrics import AVERAGE_PRECISION, ROC_AUC, SCORE_METRICS
+from evalkit.metrics.sampled_rates import weighted_cells
+from evalkit.metrics.score_metrics import SCORE_METRICS
 from evalkit.tasks.class_rows import class_rows
 from evalkit.tasks.common import COMMON_ANALYSES
 from evalkit.tasks.task import Direction, Task, Wording
 
 
 def _headline(rows: RowTable) -> tuple[str, ...]:
+    if rows.positive is not None:
+        return (
+            "accuracy",
+            "recall",
+            "precision",
+            "no_answer_rate",
+            "f1",
+            "average_precision",
+            "roc_auc",
+            "specificity",
+        )
     ranked = "top_5_accuracy" if len(rows.classes) > MANY_CLASSES else "macro_roc_auc"
     return "accuracy", "no_answer_rate", "macro_f1", "macro_precision", "macro_recall", ranked, "ece", "mcc"
 
 
+def _level_metrics(rows: RowTable) -> tuple[str, ...]:
+    if rows.positive is not None:
+        return "recall", "precision", "false_positive_rate", "roc_auc", "accuracy"
+    return "accuracy", "macro_recall", "macro_precision", "macro_roc_auc"
+
+
 def _baseline(rows: RowTable) -> tuple[float, int]:
-    support = rows.cached(confusion_cells).margins[1]
-    return float(support.max() / len(rows)), int(support.argmax())
+    support = rows.cached(weighted_cells).margins[1]
+    return float(support.max() / support.sum()), int(support.argmax())
 
 
 CLASSIFICATION = Task(
     name="classification",
     labels="classification",
     rows=class_rows,
-    metrics=(*LABEL_METRICS, *SCORE_METRICS),
+    pool=pool_classes,
+    choose_threshold=choose_threshold,
+    metrics=(*LABEL_METRICS, *BINARY_METRICS, *SCORE_METRICS),
     class_metrics=(*CLASS_RATES, ROC_AUC, AVERAGE_PRECISION),
     headline=_headline,
     card_metrics=("log_loss", "brier", "mcc", "macro_roc_auc", "macro_average_precision"),
     tested=ACCURACY,
+    also_tested=(BALANCED_ACCURACY,),
+    level_metrics=_level_metrics,
     error=ERROR_RATE,
     baseline=_baseline,
     analyses=(
@@ -45,6 +71,7 @@ CLASSIFICATION = Task(
         GROUPS,
         PER_CLASS,
         RANKING,
+        DECISION,
         COVERAGE,
         TEMPERATURE,
         CALIBRATION,

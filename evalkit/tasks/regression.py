@@ -3,10 +3,11 @@
 import numpy as np
 
 from evalkit.analysis.regression import FIT, LARGEST_ERRORS
+from evalkit.analysis.sampling.per_group import pool_values
 from evalkit.analysis.settings import Settings
 from evalkit.analysis.slices import value_strata
 from evalkit.formatting import precise
-from evalkit.metrics.regression import MSE, REGRESSION_METRICS, regression_rows
+from evalkit.metrics.regression import MSE, REGRESSION_METRICS, regression_rows, target_deviation
 from evalkit.metrics.rows import RowTable
 from evalkit.runs.run import Run
 from evalkit.tasks.common import COMMON_ANALYSES
@@ -27,11 +28,13 @@ REGRESSION = Task(
     name="regression",
     labels="regression",
     rows=_rows,
+    pool=pool_values,
     metrics=REGRESSION_METRICS,
     headline=lambda rows: ("rmse", "mae", "mse", "r2", "bias"),
     tested=MSE,
+    level_metrics=lambda rows: ("rmse", "mae", "bias"),
     error=MSE,
-    baseline=lambda rows: (float(rows.target.std()), None),
+    baseline=lambda rows: (target_deviation(rows), None),
     analyses=(FIT, LARGEST_ERRORS, *COMMON_ANALYSES),
     strata=value_strata,
     same_truth=_same_truth,

@@ -8,10 +8,13 @@ import numpy as np
 
 from evalkit.analysis.base import Analysis
 from evalkit.analysis.gallery import Example
+from evalkit.analysis.sampling.design import Design
+from evalkit.analysis.sampling.per_group import Pool
 from evalkit.analysis.settings import Settings
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.metric import Metric
 from evalkit.metrics.rows import RowTable
+from evalkit.metrics.thresholds import ThresholdChoice, ThresholdRule
 from evalkit.runs.run import LabelKind, Run
 
 
@@ -53,12 +56,18 @@ class Task:
     labels: LabelKind  # how a run's truths and predictions are read
     rows: Callable[[Run, Settings], RowTable]
     wording: Wording
+    pool: Pool | None = None  # for --per-group
+    choose_threshold: Callable[[Run, RowTable, Design, ThresholdRule], tuple[Run, ThresholdChoice]] | None = (
+        None
+    )
 
     metrics: tuple[Metric[Estimate], ...]
     class_metrics: tuple[Metric[list[Estimate]], ...] = ()
     headline: Callable[[RowTable], tuple[str, ...]]  # the first six that a run has lead every output
     card_metrics: tuple[str, ...] = ()  # follow the headline in the card
     tested: Metric[Estimate]  # decides a comparison, so its `paired` must give a `TestedChange`
+    also_tested: tuple[Metric[Estimate], ...] = ()  # count too, where they differ from `tested`
+    level_metrics: Callable[[RowTable], tuple[str, ...]] = lambda _: ()  # for each level of --by
     error: Metric[Estimate]  # the mean loss, by which slices are measured
     baseline: Callable[[RowTable], tuple[float, int | None]]  # the best constant's figure, and its class
 
@@ -74,4 +83,4 @@ class Task:
 
     @cached_property
     def all_metrics(self) -> dict[str, Metric]:
-        return {metric.name: metric for metric in (*self.metrics, *self.class_metrics, self.error)}
+        return {metric.name: metric for metric in (*self.class_metrics, *self.metrics, self.error)}

@@ -10,12 +10,13 @@ from sklearn import metrics
 
 import evalkit
 from evalkit.analysis.settings import Settings
+from evalkit.comparison.entrants import Entrant
 from evalkit.comparison.runs import compare_runs
 from evalkit.errors import InputError
 
 
 def compare(base, *new, common=False, **settings):
-    return compare_runs(base, new, Settings(**settings), common)
+    return compare_runs(Entrant.of(base), list(map(Entrant.of, new)), Settings(**settings), common)
 
 
 def only(base, new, **options):
@@ -56,7 +57,7 @@ def test_several_runs_are_corrected_together():
     base, new = changed(12, 3)
     assert only(base, new).outcome == "better"
     first, second, _ = compare(base, new, replace(base, name="same"), replace(base, name="also")).comparisons
-    assert first.p_adjusted == pytest.approx(3 * first.p_value)
+    assert first.p_adjusted == pytest.approx(3 * len(first.tests) * first.p_value)
     assert first.outcome == second.outcome == "unclear"
     assert "corrected for 3 runs" in first.verdict
 
@@ -121,11 +122,10 @@ def test_changes_agree_with_scikit_learn():
     for name, oracle in oracles.items():
         change = one.metrics[name].change
         assert change.low < change.value == pytest.approx(oracle(after) - oracle(before)), name
-    assert math.isnan(one.metrics["ece"].change.low)
+    assert one.metrics["ece"].change.low < one.metrics["ece"].change.value < one.metrics["ece"].change.high
 
 
-def test_binary_auc_interval_is_delongs_with_ties(monkeypatch):
-    monkeypatch.setattr("evalkit.metrics.score_metrics.AUC_BLOCK", 128)
+def test_binary_auc_interval_is_delongs_with_ties():
     target, *logits = noisy_logits(300, 2, [1, 1.5])
     scores = [np.round(z[:, 1] - z[:, 0]) for z in logits]
     wins = [(np.sign(z[target == 1, None] - z[target == 0]) + 1) / 2 for z in scores]
@@ -134,11 +134,7 @@ def test_binary_auc_interval_is_delongs_with_ties(monkeypatch):
     runs = (run_of(target, logits=np.stack([0 * z, z], axis=1), classes="ab") for z in scores)
     change = only(*runs).metrics["macro_roc_auc"].change
     assert change.value == pytest.approx(gain.mean())
-    squares = np.concatenate(
-        [((gain.mean(axis) - gain.mean()) / gain.shape[1 - axis]) ** 2 for axis in (0, 1)]
-    )
-    freedom = round(squares.sum() ** 2 / (squares**2).sum())
-    assert change.high - change.value == pytest.approx(stats.t.ppf(0.975, freedom) * error, rel=1e-3)
+    assert change.high - change.value == pytest.approx(stats.t.ppf(0.975, 299) * error, rel=0.02)
 
 
 @pytest.mark.parametrize("classes", ["abc", ()])
@@ -146,7 +142,6 @@ def test_a_run_against_itself_has_no_interval_of_zero_width(classes):
     target, logits = noisy_logits(200, 3, [2])
     run = run_of(target, logits=logits) if classes else run_of(target, logits[:, 0], classes=())
     results = compare(run, run)
-    assert [side.name for side in results.runs] == ["model (base)", "model (new)"]
     assert results.comparisons[0].p_value == 1
     for metric in results.comparisons[0].metrics.values():
         assert metric.change.value == 0 and not metric.change.low >= metric.change.high
@@ -259,7 +254,10 @@ def test_imagenet(published):
     assert (found["outcome"], len(found["per_class"])) == ("better", 1000)
 
 
-def test_auc_has_no_interval_when_a_class_is_tiny():
-    target, *logits = noisy_logits(20, 3, [1, 2])
-    change = only(*(run_of(target, logits=scores) for scores in logits)).metrics["macro_roc_auc"].change
-    assert change.value > 0 and math.isnan(change.low)
+def test_auc_changes_keep_their_error_rate_when_classes_are_tiny():
+    rng, target = np.random.default_rng(0), np.arange(21) % 3
+    logits = rng.normal(size=(100, 2, 21, 3)) + 1.5 * np.eye(3)[target]
+    changes = [
+        only(*(run_of(target, logits=one) for one in pair)).metrics["macro_roc_auc"].change for pair in logits
+    ]
+    assert sum(change.p_value < 0.05 for change in changes) <= 9

@@ -5,6 +5,7 @@ from markdown_it import MarkdownIt
 from paired_runs import changed, run_of
 
 from evalkit.analysis.settings import Settings
+from evalkit.comparison.entrants import Entrant
 from evalkit.comparison.gates import check_run
 from evalkit.errors import InputError
 from evalkit.render.gates import gates_table
@@ -13,8 +14,10 @@ from evalkit.render.gates import gates_table
 RUN = run_of([0, 0, 0, 0, 1], [0, 0, 0, 1, 1], classes=["a[0]=b|c", "dog", "unseen"])
 
 
-def check(run=RUN, minimum=None, maximum=None, **options):
-    return check_run(run, Settings(), minimum or {}, maximum or {}, **options)
+def check(run=RUN, minimum=None, maximum=None, against=None, **options):
+    return check_run(
+        Entrant.of(run), Settings(), minimum or {}, maximum or {}, against and Entrant.of(against), **options
+    )
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def test_agrees_with_scikit_learn_under_ties_and_any_blocking(seed, k, n, levels
     keys, cut = Keys("ranking"), rng.integers(1, n)
     matrix = Matrix((ArraySource(scores[:cut]), ArraySource(scores[cut:])), k)
     with patch("evalkit.metrics.ranking.SORTED_CELLS", int(cut) * k):
-        classes = one_vs_rest(matrix, target, keys.own(scores, target), keys)
+        classes, _ = one_vs_rest(matrix, target, keys.own(scores, target), keys)
     for j, one in enumerate(classes):
         if 0 < (target == j).sum() < n:
             assert one.roc_auc() == pytest.approx(metrics.roc_auc_score(target == j, scores[:, j]))
@@ -108,6 +108,6 @@ def test_the_auc_interval_is_delongs():
     wins = (np.sign(scores[target == 1, None] - scores[target == 0]) + 1) / 2
     spread = np.sqrt(wins.mean(1).var(ddof=1) / wins.shape[0] + wins.mean(0).var(ddof=1) / wins.shape[1])
     auc = wins.mean()
-    bounds = np.log(auc / (1 - auc)) + norm.ppf([0.025, 0.975]) * spread / (auc * (1 - auc))
     found = one_class(scores, target).roc_auc_estimate()
-    assert (found.low, found.high) == pytest.approx(1 / (1 + np.exp(-bounds)))
+    assert found.high - auc == pytest.approx(norm.ppf(0.975) * spread, rel=0.02)
+    assert 1 < (auc - found.low) / (found.high - auc) < 1.25  # it leans away from 1

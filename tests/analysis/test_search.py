@@ -10,11 +10,11 @@ from evalkit.metrics.intervals import log_tail
 
 @pytest.mark.parametrize(("mean", "count"), [(0.01, 3), (0.1, 4), (1, 9), (16, 40), (1000, 1150)])
 def test_the_tail_is_poisson_s_or_just_over(mean, count):
-    assert 1 <= np.exp(log_tail(count - mean, mean, 1)) / poisson.sf(count - 1, mean) < 1.1
+    assert 1 <= np.exp(log_tail(count - mean, mean, 1, 1)) / poisson.sf(count - 1, mean) < 1.1
 
 
 def test_no_excess_or_no_variance_is_no_evidence():
-    assert log_tail([-3, 0, 0.4, 5], [1, 1, 1, 0], 1).tolist() == [0, 0, 0, 0]
+    assert log_tail([-3, 0, 0.4, 5], [1, 1, 1, 0], 1, 1).tolist() == [0, 0, 0, 0]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -282,8 +282,8 @@ def test_breakdown_by_range():
 
 
 def test_breakdown_of_many_values_keeps_every_row_and_no_path():
-    table = breakdown(np.arange(600) % 7 == 0, "source", [f"/data/ann/s{i % 60}" for i in range(600)])
-    assert len(table.levels) == 51 and levels(table)[-1][:2] == ("(10 more)", 100)
+    table = breakdown(np.arange(600) % 7 == 0, "source", [f"/data/ann/s{i % 300}" for i in range(600)])
+    assert len(table.levels) == 201 and levels(table)[-1][:2] == ("(100 more)", 200)
     assert table.levels[0].value == "s0" and not table.shareable
 
 

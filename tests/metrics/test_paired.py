@@ -57,18 +57,18 @@ def test_share_bounds_are_where_the_score_test_rejects(fixed, broken, n):
         q = optimize.minimize_scalar(surprise, bounds=bounds, options={"xatol": 1e-10}).x
         return (fixed - broken - n * change) / math.sqrt(n * (2 * q + change * (1 - change)))
 
-    value, low, high = share_change(fixed, broken, n)
-    assert value == (fixed - broken) / n
+    low, high, _ = share_change(fixed, broken, n)
     assert [score(float(low)), score(float(high))] == pytest.approx([Z, -Z], abs=1e-4)
 
 
 def test_no_changed_row_still_leaves_doubt():
-    assert share_change(0, 0, 100) == pytest.approx([0, -(Z**2) / (100 + Z**2), Z**2 / (100 + Z**2)])
+    assert share_change(0, 0, 100) == pytest.approx([-(Z**2) / (100 + Z**2), Z**2 / (100 + Z**2), 1])
 
 
 @pytest.mark.parametrize("unchanged", [0, 5, 10**7])
 def test_interval_leaves_out_zero_exactly_when_the_test_is_significant(unchanged):
-    value, low, high = share_change(FIXED, BROKEN, np.maximum(FIXED + BROKEN + unchanged, 1))
+    n = np.maximum(FIXED + BROKEN + unchanged, 1)
+    value, (low, high, _) = (FIXED - BROKEN) / n, share_change(FIXED, BROKEN, n)
     assert ((low > 0) | (high < 0)).tolist() == (mid_p(FIXED, BROKEN) < 0.05).tolist()
     assert ((low >= -1) & (low <= value) & (value <= high) & (high <= 1) & (low < high)).all()
 

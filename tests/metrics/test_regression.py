@@ -23,8 +23,12 @@ def test_agrees_with_scikit_learn_and_scipy(n):
     assert found["mse"].value == pytest.approx(metrics.mean_squared_error(target, predicted))
     assert found["mae"].value == pytest.approx(metrics.mean_absolute_error(target, predicted))
     assert found["r2"].value == pytest.approx(metrics.r2_score(target, predicted))
-    bounds = stats.ttest_1samp(predicted - target, 0).confidence_interval()
-    assert (found["bias"].low, found["bias"].high) == pytest.approx(bounds, abs=1e-4)
+    # Student's interval, longer on the skewed side by Hall's term.
+    error = predicted - target
+    low, high = stats.ttest_1samp(error, 0).confidence_interval()
+    lean = stats.moment(error, 3) / error.var() / (n - 1) * (2 * 1.96**2 + 1) / 6
+    bounds = low + min(lean, 0), high + max(lean, 0)
+    assert (found["bias"].low, found["bias"].high) == pytest.approx(bounds, abs=0.02 * (high - low))
 
 
 def test_the_r2_interval_covers():

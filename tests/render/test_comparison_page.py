@@ -7,6 +7,7 @@ from axe_playwright_python.sync_playwright import Axe
 from paired_runs import changed, noisy_logits, run_of
 
 from evalkit.analysis.settings import Settings
+from evalkit.comparison.entrants import Entrant
 from evalkit.comparison.runs import compare_runs
 from evalkit.render.comparison import comparison_dict, comparison_text
 from evalkit.render.comparison_page import render_comparison
@@ -37,7 +38,7 @@ def pictured_runs():
 
 
 def compare(base, *new, **settings):
-    return compare_runs(base, new, Settings(**settings))
+    return compare_runs(Entrant.of(base), list(map(Entrant.of, new)), Settings(**settings))
 
 
 def test_json_is_strict_and_has_the_promised_keys():
@@ -45,7 +46,7 @@ def test_json_is_strict_and_has_the_promised_keys():
     (found,) = data["comparisons"]
     assert (found["n"], found["fixed"], found["broken"], found["outcome"]) == (205, 30, 5, "better")
     assert found["accuracy_change"]["low"] < found["accuracy_change"]["value"] == pytest.approx(25 / 205)
-    assert found["p_value"] == found["p_adjusted"] < 1e-4
+    assert 2 * found["p_value"] == found["p_adjusted"] == found["tests"]["accuracy"] < 1e-4
     assert [(entry["name"], entry["outcome"]) for entry in found["per_class"]] == [
         ("a", "better"),
         ("b", "unclear"),

@@ -13,6 +13,7 @@ from paired_runs import analysed, run_of
 
 from evalkit import InputError, check, compare, evaluate
 from evalkit.analysis.settings import Settings
+from evalkit.comparison.entrants import Entrant
 from evalkit.comparison.gates import check_run
 from evalkit.comparison.runs import compare_runs
 from evalkit.render.card import card_files
@@ -157,6 +158,7 @@ def test_rows_set_aside_and_an_incomplete_run_are_stated():
 def test_a_comparison_and_a_check_account_for_each_run_s_rows():
     base = run_of([0, 1, 1, 0], [0, 1, 0, 0], ids=list("wxyz"), name="old")
     new = run_of([0, 1, 1], [0, 1, 1], ids=list("wxy"), set_aside=(SetAside(7, "without a label"),))
+    base, new = Entrant.of(base), Entrant.of(new)
     compared = compare_runs(base, [new], Settings(), True)
     table = gates_table(check_run(new, Settings(), {}, {}, base, True))
     for text in (comparison_text(compared), render_comparison(compared), table):

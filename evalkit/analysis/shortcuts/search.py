@@ -11,8 +11,8 @@ import numpy as np
 
 from evalkit.analysis.shortcuts.scan import FEWEST_MISTAKES, Scan, likelihood_ratio
 from evalkit.analysis.shortcuts.traits import OVERALL, Trait, is_texture, levels, strengths
-from evalkit.analysis.slices.search import Expectation
 from evalkit.metrics.estimate import ALPHA
+from evalkit.metrics.excess import Expectation
 from evalkit.metrics.rows import RowTable
 from evalkit.runs.images.survey import SIDE, Survey
 

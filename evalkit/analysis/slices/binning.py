@@ -8,6 +8,7 @@ import numpy as np
 
 from evalkit.analysis.slices.screening import CODES, MANY, names_people
 from evalkit.analysis.slices.variables import Variable
+from evalkit.metrics.thresholds import roundest
 
 FEW = 12  # numbers with at most this many values are categories
 MOST_CODES = 200  # integers with at most this many values may be codes, and are also tried one by one
@@ -132,20 +133,7 @@ def _cuts(variable: Variable, shares: np.ndarray) -> list[np.floating]:
     slack = (np.minimum(np.minimum(below, n - below), n / 10) / 10).astype(int)
     whole = variable.integers or variable.dates
     lows, highs = values[below - 1 - slack], values[below + slack]
-    return [_roundest(low, high, whole) for low, high in zip(lows, highs, strict=True)]
-
-
-def _roundest(low: np.floating, high: np.floating, whole: bool) -> np.floating:
-    """The number with the fewest digits that is over `low` and at most `high`."""
-    coarsest = -math.ceil(math.log10(max(abs(low), abs(high)))) - 1
-    middle = float(low) / 2 + float(high) / 2
-    for digits in range(coarsest, 1 if whole else coarsest + 17):
-        for near in (middle, float(high)):
-            with np.errstate(over="ignore"):
-                cut = type(high)(round(near, digits))
-            if low < cut <= high:
-                return cut
-    return high
+    return [roundest(low, high, whole) for low, high in zip(lows, highs, strict=True)]
 
 
 def is_coarse(variable: Variable) -> bool:

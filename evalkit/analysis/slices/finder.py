@@ -14,10 +14,11 @@ from evalkit.analysis.ranks import ranks
 from evalkit.analysis.slices import binning
 from evalkit.analysis.slices.clusters import cluster
 from evalkit.analysis.slices.screening import OutcomeScreen, identifies
-from evalkit.analysis.slices.search import Condition, Expectation, Hit, search
+from evalkit.analysis.slices.search import Condition, Hit, search
 from evalkit.analysis.slices.variables import FLAGS, UNREADABLE, Variable, named_columns, read_variable
 from evalkit.errors import InputError
 from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.excess import Expectation, expected_by
 from evalkit.metrics.rows import RowTable
 
 type Strata = Callable[[np.ndarray], np.ndarray]
@@ -27,6 +28,12 @@ SAMPLE_CELLS = 10_000_000  # and rows times columns
 SHOWN_COLUMNS = 30  # beside an example
 STRATUM = 40  # for regression, rows with neighbouring targets that stand in for a class
 CLUSTERS = "embedding cluster"
+SIDE_SHARE = 0.15  # of the allowed false alarms, for each search beside the main one
+MOST_BESIDE = 3  # slices from each of those
+GROUP_SHARE = (
+    0.05  # of all errors, for one group to be listed: where errors cluster, some group is always worst
+)
+MISSES, FALSE_ALARMS = "misses", "false alarms"
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,13 @@ class Slice:
     examples: tuple[int, ...]  # a few of its worst rows
     shareable: bool  # False when the description quotes a value that nobody chose to publish
     rows: np.ndarray = not_in_json()
+    # MISSES or FALSE_ALARMS, when the slice and its figures are of the positives or of the negatives alone.
+    errors: str | None = None
+
+    @property
+    def condition(self) -> str:
+        """The description without the kind of error."""
+        return self.description.removesuffix(f" ({self.errors})")
 
     @property
     def is_cluster(self) -> bool:
@@ -86,7 +100,7 @@ def find_slices(
     # Without predictions, no column can be found to restate them rather than the target.
     predicted = target if predicted is None else read_labels("predicted", predicted, n)
     columns = {} if confidence is None else {"confidence": inputs.numbers("confidence", confidence, n)}
-    strata: Strata = np.asarray if has_classes else value_strata
+    strata: Strata = (lambda target: target) if has_classes else value_strata
     return search_slices(
         RowTable(target, predicted, loss, columns), strata, metadata, traits, embeddings, published
     )
@@ -98,28 +112,68 @@ def value_strata(target: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.unique(np.sort(target)[size::size]), target, side="right")
 
 
+@dataclass(frozen=True)
+class _Scope:
+    """What one search covers."""
+
+    errors: str | None = None  # as in `Slice`
+    group: str | None = None  # the column whose own values are searched, if only those are
+
+    def rows(self, table: RowTable) -> np.ndarray | slice:
+        if self.errors is None:
+            return slice(None)
+        return np.flatnonzero((table.target == table.positive) == (self.errors == MISSES))
+
+    def table(self, table: RowTable) -> RowTable:
+        rows = self.rows(table)
+        part = table if isinstance(rows, slice) else table.take(rows)
+        return replace(part, sampling=part.sampling.ungrouped) if self.group else part
+
+    def features(self, features: list[binning.Feature], table: RowTable) -> list[binning.Feature]:
+        if self.group:
+            return [binning.by_value(one.variable) for one in features if one.variable.name == self.group][:1]
+        rows = self.rows(table)
+        return [replace(feature, bins=feature.bins[rows]) for feature in features]
+
+
 def search_slices(
-    table: RowTable, strata: Strata, metadata: Any, traits: Any, embeddings: Any, published: Collection[str]
+    table: RowTable,
+    strata: Strata,
+    metadata: Any,
+    traits: Any,
+    embeddings: Any,
+    published: Collection[str],
+    group: str | None = None,
 ) -> Slices:
-    """As `find_slices`, for a table of rows and its task's `strata`."""
+    """As `find_slices`, for a table of rows and its task's `strata`.
+
+    With two classes, misses and false alarms are also searched apart; and so are the values of the `group` column.
+    """
     given = named_columns("metadata", metadata, len(table))
     derived = _derived(traits, embeddings, len(table), given)
-    rows = _sample(len(table), len(given))
+    rows = sample_rows(len(table), len(given))
     sample = table if rows is None else table.take(rows)
     searched, left_out = _screened(given, rows, OutcomeScreen(sample))
     variables = (read_variable(name, column, rows) for name, column in derived.items())
     made = [variable for variable in variables if variable and len(variable.distinct) > 1]
-    hits, tried = _search(searched, made, sample, strata)
+    features = [feature for variable in searched for feature in binning.features(variable)]
+    features += map(_derived_feature, made)
 
-    found = []
-    if hits:
-        whole, expected = (
-            None if rows is None else given | derived,
-            _expected(table.loss, strata(table.target)),
-        )
-        found = [_measured(hit, whole, table, expected, {*published, *derived}) for hit in hits]
+    sides = [] if table.positive is None else [_Scope(MISSES), _Scope(FALSE_ALARMS)]
+    sides += [_Scope(group=group)] if any(variable.name == group for variable in searched) else []
+    whole = None if rows is None else given | derived
+    found, tried = list[Slice](), 0
+    for scope in (_Scope(), *sides):
+        share = SIDE_SHARE if scope in sides else 1 - SIDE_SHARE * len(sides)
+        hits, count = _search(scope.features(features, sample), scope.table(sample), strata, share)
+        measured = (_measured(hit, whole, table, scope, strata, {*published, *derived}) for hit in hits)
+        worse = [part for part in measured if part.error.value > max(part.expected, part.rest)]
+        worse = [part for part in worse if not scope.group or part.share >= GROUP_SHARE]
+        fresh = [part for part in worse if not any(_covers(other, part, table.wrong) for other in found)]
+        found += fresh[:MOST_BESIDE] if scope in sides else worse
+        tried += count
     return Slices(
-        found=tuple(part for part in found if part.error.value > max(part.expected, part.rest)),
+        found=tuple(found),
         tried=tried,
         columns=tuple(variable.name for variable in searched),
         derived=tuple(variable.name for variable in made),
@@ -127,6 +181,13 @@ def search_slices(
         sample=None if rows is None else len(rows),
         shown=_shown_columns(searched, found),
     )
+
+
+def _covers(listed: Slice, part: Slice, wrong: np.ndarray) -> bool:
+    """Whether a listed slice holds most of another's errors, and they are not lost among its own."""
+    errors, own = part.rows[wrong[part.rows]], listed.rows[wrong[listed.rows]]
+    shared = len(np.intersect1d(errors, own, assume_unique=True))
+    return shared > len(errors) / 2 and shared >= len(own) / 4
 
 
 def _shown_columns(searched: list[Variable], found: list[Slice]) -> tuple[str, ...]:
@@ -157,7 +218,8 @@ def _derived(traits: Any, embeddings: Any, n: int, taken: Container[str]) -> dic
     return {f"{name} (derived)" if name in taken else name: column for name, column in columns.items()}
 
 
-def _sample(n: int, columns: int) -> np.ndarray | None:
+def sample_rows(n: int, columns: int) -> np.ndarray | None:
+    """The rows to search in that many columns; None for all."""
     size = min(SAMPLE, max(SAMPLE_CELLS // max(columns, 1), SAMPLE // 10))
     return np.sort(np.random.default_rng(0).choice(n, size, replace=False)) if n > size else None
 
@@ -181,13 +243,13 @@ def _screened(
 
 
 def _search(
-    given: list[Variable], derived: list[Variable], sample: RowTable, strata: Strata
+    features: list[binning.Feature], rows: RowTable, strata: Strata, share: float
 ) -> tuple[list[Hit], int]:
-    features = [feature for variable in given for feature in binning.features(variable)]
-    features += map(_derived_feature, derived)
-    expectation = Expectation(_score(sample.loss), strata(sample.target), sample.sampling)
-    matters = partial(_is_worse, sample.loss, _expected(sample.loss, expectation.strata))
-    return search(features, expectation, matters)
+    if not len(rows) or not rows.sampling.has_intervals:
+        return [], 0
+    expectation = Expectation(tested_score(rows.loss), strata(rows.target), rows.sampling)
+    matters = partial(_is_worse, rows.loss, expected_by(rows.loss, expectation.strata))
+    return search(features, expectation, matters, share)
 
 
 def _derived_feature(variable: Variable) -> binning.Feature:
@@ -198,11 +260,7 @@ def _derived_feature(variable: Variable) -> binning.Feature:
     return replace(feature, paired=feature.paired[:0])
 
 
-def _expected(loss: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    return (np.bincount(strata, loss) / np.maximum(np.bincount(strata), 1))[strata]
-
-
-def _score(loss: np.ndarray) -> np.ndarray:
+def tested_score(loss: np.ndarray) -> np.ndarray:
     """What is tested. Squared errors become capped Savage scores, so that no outlier can make a slice."""
     return loss.astype(float) if loss.dtype == bool else -np.log(np.maximum(1 - ranks(loss), 0.01))
 
@@ -215,11 +273,12 @@ def _measured(
     hit: Hit,
     whole: Mapping[str, Any] | None,
     table: RowTable,
-    expected: np.ndarray,
+    scope: _Scope,
+    strata: Strata,
     published: Container[str],
 ) -> Slice:
-    """A slice's figures on all rows. `whole` holds the columns when only a sample was searched."""
-    loss, members = table.loss, np.ones(len(table), bool)
+    """A slice's figures on all the rows in scope. `whole` holds the columns when only a sample was searched."""
+    members = np.ones(len(table), bool)
     for feature, start, stop in hit.conditions:
         name = feature.variable.name
         variable = (
@@ -227,18 +286,23 @@ def _measured(
         )
         assert variable is not None
         members &= feature.holds(start, stop, variable)
-    rows = np.flatnonzero(members)
+    in_scope, part = scope.rows(table), scope.table(table)
+    inside, outside = np.flatnonzero(members[in_scope]), np.flatnonzero(~members[in_scope])
+    loss, sampling, own = part.loss, part.sampling, part.sampling.take(inside)
+    rows = np.arange(len(table))[in_scope][inside]
+    description = " and ".join(feature.describe(start, stop) for feature, start, stop in hit.conditions)
     return Slice(
-        description=" and ".join(feature.describe(start, stop) for feature, start, stop in hit.conditions),
+        description=f"{description} ({scope.errors})" if scope.errors else description,
         columns=tuple(condition.feature.variable.name for condition in hit.conditions),
         n=len(rows),
-        error=table.sampling.take(rows).mean(loss[rows], floor=0),
-        rest=float(loss.mean(where=~members)),
-        expected=float(expected[rows].mean()),
-        share=float(loss[rows].sum() / loss.sum()),
+        error=own.mean(loss[inside], floor=0),
+        rest=sampling.take(outside).average(loss[outside]),
+        expected=own.average(expected_by(loss, strata(part.target), sampling.weights)[inside]),
+        share=sampling.average(loss * members[in_scope]) / sampling.average(loss),
         p_adjusted=hit.p_adjusted,
         examples=worst_examples(table, rows),
         rows=rows,
+        errors=scope.errors,
         shareable=all(_is_shareable(condition, published) for condition in hit.conditions),
     )
 

@@ -1,6 +1,5 @@
 """Search binned columns, and pairs of them, for rows that score worse than their strata explain.
 
-The test is the stratified permutation test of a sum (Mantel and Haenszel 1959), with a skewed tail.
 Slices are counted a table at a time: one table for each feature, and one for each pair.
 """
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from evalkit.analysis.slices.binning import Feature
 from evalkit.metrics.estimate import ALPHA
-from evalkit.metrics.sampling import INDEPENDENT, Sampling
+from evalkit.metrics.excess import Expectation
 from evalkit.progress import track
 
 MOST = 10  # slices reported
@@ -41,39 +40,6 @@ class Hit:
     p_adjusted: float
 
 
-class Expectation:
-    """What each row's stratum leads one to expect of its score, and the variance about that."""
-
-    def __init__(self, score: np.ndarray, strata: np.ndarray, sampling: Sampling = INDEPENDENT) -> None:
-        self.score, self.sampling = score, sampling
-        self.strata = (np.cumsum(np.bincount(strata) > 0) - 1)[strata]
-        self.sizes = np.bincount(self.strata)
-        self.excess = score - (np.bincount(self.strata, score) / self.sizes)[self.strata]
-        self.variances = np.bincount(self.strata, self.excess**2) / np.maximum(self.sizes - 1, 1)
-        self.variance = self.variances[self.strata]
-        self.total = float(self.variance.sum())
-        over = self.excess.clip(0)
-        squares = np.bincount(self.strata, over * over)
-        # The typical upward jump, in the stratum where it is largest. It sets the weight of the tail.
-        self.jump = float((np.bincount(self.strata, over * over * over) / np.maximum(squares, 1e-12)).max())
-
-    def given(self, members: np.ndarray) -> Expectation:
-        """The expectation once a slice is known, so that what it explains counts no longer."""
-        return Expectation(self.score, self.strata * 2 + members, self.sampling)
-
-    def log_p(self, rows: np.ndarray) -> float:
-        counts = np.bincount(self.strata[rows], minlength=len(self.sizes))
-        variance = self.variances @ (counts * (1 - counts / self.sizes))
-        return float(self.sampling.log_tail(self.excess[rows].sum(), variance, self.jump))
-
-    def lifts(self, rows: np.ndarray) -> tuple[float, float]:
-        """Observed over expected in these rows, and that over the same ratio in all the others."""
-        seen, excess = float(self.score[rows].sum()), float(self.excess[rows].sum())
-        others = float(self.score.sum()) - seen
-        own = seen / (seen - excess)
-        return own, own * (others + excess) / others if others > 1e-9 else math.inf
-
-
 class SliceTable:
     """Every slice of one feature, or of one pair. `peers` tables share what is allowed of false alarms."""
 
@@ -88,7 +54,7 @@ class SliceTable:
         return math.log(self.peers * max(self.tried, 1))
 
     def best(self, expectation: Expectation) -> list[tuple[float, tuple[Condition, ...]]]:
-        """The two most promising slices, each with an upper bound on its adjusted log p-value."""
+        """The two most promising slices, each with its rough adjusted log p-value."""
         cells = self.features[0].bins.astype(np.intp)
         for feature in self.features[1:]:
             cells *= feature.size
@@ -97,9 +63,7 @@ class SliceTable:
         eligible = (n >= SMALLEST) & (n <= LARGEST * len(cells))
         self.tried = int(eligible.sum())
         which = np.flatnonzero(eligible & (excess > 1e-6))
-        # The exact variance needs counts by stratum. By Cauchy-Schwarz it is no larger than this.
-        bound = variance[which] * (1 - variance[which] / expectation.total)
-        log_p = expectation.sampling.log_tail(excess[which], bound, expectation.jump) + self.penalty
+        log_p = expectation.rough_log_p(excess[which], variance[which], cells) + self.penalty
         return [(float(log_p[i]), self._conditions(which[i])) for i in np.argsort(log_p, kind="stable")[:2]]
 
     def _sums(self, cells: np.ndarray, weights: Sequence[np.ndarray | None]) -> np.ndarray:
@@ -122,24 +86,28 @@ class SliceTable:
 
 
 def search(
-    features: Sequence[Feature], expectation: Expectation, matters: Callable[[np.ndarray], bool]
+    features: Sequence[Feature],
+    expectation: Expectation,
+    matters: Callable[[np.ndarray], bool],
+    share: float = 1,
 ) -> tuple[list[Hit], int]:
     """The slices that stand out, strongest first, and how many were tried.
 
-    Half of the allowed false alarms go to single features and half to pairs, evenly among their tables.
-    `matters` may veto a slice, given its rows.
+    The search has this `share` of the allowed false alarms. Half of it goes to single features and half to
+    pairs, evenly among their tables. `matters` may veto a slice, given its rows.
     """
     pairable = [feature for feature in features if len(feature.paired)]
     possible = len(pairable) * (len(pairable) - 1) // 2
     singles = [
-        SliceTable((feature,), len(features) * (2 if possible else 1), fine=True) for feature in features
+        SliceTable((feature,), len(features) * (2 if possible else 1) / share, fine=True)
+        for feature in features
     ]
     candidates = _candidates(singles, expectation)
     # The pairs are picked by looking at the errors, so the correction counts those passed over too.
     promise = {candidate.table.features[0]: candidate.bound for candidate in reversed(candidates)}
     ranked = np.argsort([promise.get(feature, math.inf) for feature in pairable], kind="stable")
     chosen = ((pairable[i], pairable[j]) for i, j in _pairs(ranked.tolist(), len(expectation.score)))
-    pairs = [SliceTable((a, b), 2 * possible) for a, b in chosen if a.variable is not b.variable]
+    pairs = [SliceTable((a, b), 2 * possible / share) for a, b in chosen if a.variable is not b.variable]
     candidates = sorted(candidates + _candidates(pairs, expectation), key=lambda candidate: candidate.bound)
     return list(_distinct(candidates, expectation, matters)), sum(table.tried for table in singles + pairs)
 

@@ -7,7 +7,7 @@ from evalkit.analysis.base import Analysis, Columns, Finding, RowSet, Section, S
 from evalkit.analysis.context import Context
 from evalkit.analysis.privacy import published_columns
 from evalkit.analysis.results import Results
-from evalkit.analysis.slices.finder import Slice, Slices, search_slices
+from evalkit.analysis.slices.finder import MISSES, Slice, Slices, search_slices
 from evalkit.errors import counted
 from evalkit.formatting import percent
 
@@ -21,14 +21,19 @@ def _run(context: Context) -> Slices | Skipped:
         return Skipped("Weak slices", "Needs metadata columns, pictures or embeddings.")
     published = published_columns(context.run.card, context.results.breakdowns)
     traits = survey.traits if survey else None
+    design = context.design
+    metadata = {name: column for name, column in source.metadata.items() if name != design.weight}
+    group = design.group and design.group.name
     return search_slices(
-        context.rows, context.task.strata, source.metadata, traits, source.embeddings, published
+        context.rows, context.task.strata, metadata, traits, source.embeddings, published, group
     )
 
 
 def _findings(slices: Slices, context: Context) -> Iterator[Finding]:
     # Clusters are hard to act on, and a model's own often just mark where classes meet: one says enough.
-    plain = [part for part in slices.found if not part.is_cluster][:MOST_FINDINGS]
+    plain = [part for part in slices.found if not part.is_cluster]
+    missed = [part for part in plain if part.errors == MISSES][:1]
+    plain = [*missed, *(part for part in plain if part.errors != MISSES)][:MOST_FINDINGS]
     cluster = [part for part in slices.found if part.is_cluster][:1]
     for part in (*plain, *cluster):
         yield Finding(
@@ -44,6 +49,8 @@ def _findings(slices: Slices, context: Context) -> Iterator[Finding]:
 
 def _text(part: Slice, context: Context) -> str:
     error, wording = context.task.error, context.task.wording
+    if part.errors:
+        return _one_sided_text(part, context)
     which = (
         f"that look alike to the model ({part.description})"
         if part.is_cluster
@@ -65,6 +72,16 @@ def _text(part: Slice, context: Context) -> str:
     return text + "."
 
 
+def _one_sided_text(part: Slice, context: Context) -> str:
+    name = f"“{context.rows.classes[context.results.decision.positive]}”"
+    where, rate, rest = f"Where {part.condition}", percent(part.error.value), percent(part.rest)
+    if part.errors == MISSES:
+        text = f"{where}, the model misses {rate} of the {counted(part.n, 'row')} of {name}"
+    else:
+        text = f"{where}, the model calls {rate} of the {counted(part.n, 'negative row')} {name}"
+    return f"{text}, against {rest} elsewhere: {percent(part.share)} of all {part.errors}."
+
+
 def _row_sets(slices: Slices, context: Context) -> Iterator[RowSet]:
     for i, part in enumerate(slices.found):
         wrong = int(context.rows.wrong[part.rows].sum())
@@ -76,6 +93,7 @@ def _table(slices: Slices | None, results: Results) -> Columns:
     return {
         "description": [part.description for part in found],
         "n": [part.n for part in found],
+        **({"errors": [part.errors or "all" for part in found]} if results.decision else {}),
         results.error_metric: [part.error.value for part in found],
         "low": [part.error.low for part in found],
         "high": [part.error.high for part in found],

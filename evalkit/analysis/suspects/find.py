@@ -10,7 +10,7 @@ from evalkit.analysis.suspects.candidates import Candidates, read_candidates
 from evalkit.analysis.suspects.noise import NoiseModel
 from evalkit.analysis.suspects.unclear import limits_by_class
 from evalkit.errors import InputError, listing
-from evalkit.metrics.sampling import INDEPENDENT
+from evalkit.metrics.intervals import exceeds, ratio
 from evalkit.metrics.scores import kind_of
 from evalkit.runs.blocks import Matrix
 
@@ -91,7 +91,10 @@ def _never_predicted(candidates: Candidates, support: np.ndarray) -> np.ndarray:
     disagrees = candidates.disagrees
     missed = np.bincount(candidates.given[disagrees], minlength=len(support))
     wrongly_predicted = np.bincount(candidates.predicted[disagrees], minlength=len(support))
-    return INDEPENDENT.weak_classes(missed, support) & (missed == support) & (wrongly_predicted == 0)
+    is_weak = exceeds(
+        ratio(missed, support), support, missed.sum() / support.sum(), int(np.count_nonzero(support))
+    )
+    return is_weak & (missed == support) & (wrongly_predicted == 0)
 
 
 def _flag(

@@ -1,0 +1,1 @@
+"""How a run's rows were drawn: their weights, groups and folds."""
