@@ -4,11 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evalkit.analysis.base import Section
 from evalkit.analysis.gallery import worst_first
 from evalkit.metrics.rows import RowTable
 from evalkit.runs import arrow
 from evalkit.runs.run import Rows
 
+CAUSES = Section("causes", "Causes")
 MOST_EXPLAINED = 200  # mistakes that get a saliency map, and pictures of their neighbours
 
 

@@ -1,42 +1,51 @@
 """The training rows that lie nearest to a row, in the model's own embeddings."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from evalkit.analysis.base import Analysis, no_keys
+from evalkit.analysis.base import Analysis, RowSet, no_keys
 from evalkit.analysis.context import Context
-from evalkit.analysis.examined import confident_mistakes, rows_with_ids
+from evalkit.analysis.examined import CAUSES, confident_mistakes, rows_with_ids
+from evalkit.analysis.example_table import shortened
+from evalkit.analysis.results import Results
+from evalkit.runs import arrow
 from evalkit.runs.blocks import Matrix
 from evalkit.runs.examination import NearestRows
+from evalkit.runs.masking import masked
 from evalkit.runs.run import Rows
 lazy from evalkit.runs.images import codec
 
 NEAREST = 5
-_SHOWN_SIDE = 72  # pixels: a page holds up to a thousand of these pictures
+_SHOWN_SIDE, _SHOWN_TEXT = 72, 200  # pixels, and characters
+_PICTURE_BYTES = 1_500_000
 _CELLS = 1 << 22  # distances held at a time
 
 
 @dataclass(frozen=True)
 class Neighbour:
-    id: str
+    id: int | str
     label: int  # a class position
     distance: float
     picture: str | None = None  # a data URI
+    text: str | None = None  # its start
 
 
 class NeighbourSource(Protocol):
-    def of(self, rows: np.ndarray, pictures: bool) -> list[tuple[Neighbour, ...]]:
-        """Each row's neighbours, nearest first; none where they are not known."""
+    def of(self, rows: np.ndarray, pictured: int = 0) -> list[tuple[Neighbour, ...]]:
+        """Each row's neighbours, nearest first; none where unknown. The first `pictured` rows' have pictures."""
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    shown: Mapping[int, tuple[Neighbour, ...]]  # by row, for the most confident mistakes, in that order
-    source: NeighbourSource  # for any other row
+    source: NeighbourSource  # for any row
+    shown: Mapping[int, tuple[Neighbour, ...]] = frozendict()  # by row, for the most confident mistakes
+    with_true: float = math.nan  # the share of those neighbours that have their row's true label
+    with_predicted: float = math.nan
 
 
 class NearestSearch:
@@ -84,7 +93,7 @@ class _TrainingSplit:
     embeddings: Matrix
     training: Rows
 
-    def of(self, rows: np.ndarray, pictures: bool) -> list[tuple[Neighbour, ...]]:
+    def of(self, rows: np.ndarray, pictured: int = 0) -> list[tuple[Neighbour, ...]]:
         training, queries = self.training, self.embeddings.take(rows)
         assert training.embeddings is not None
         search = NearestSearch(queries)
@@ -93,16 +102,17 @@ class _TrainingSplit:
                 search.add(piece)
         nearest, _ = search.result()
         used = np.unique(nearest[nearest >= 0])
-        uris = (
-            training.pictures.data_uris(used, _SHOWN_SIDE)
-            if pictures and training.pictures
-            else [None] * len(used)
-        )
-        ids, labels, points = training.names(used), training.target[used], training.embeddings.take(used)
+        ids, labels = training.keys(used).to_pylist(), training.target[used]
+        points = training.embeddings.take(used)
+        texts = [None] * len(used) if training.text is None else arrow.take(training.text, used).to_pylist()
+        wanted = np.intersect1d(used, nearest[:pictured])
+        uris = training.pictures.data_uris(wanted, _SHOWN_SIDE) if training.pictures else []
+        pictures = dict(zip(wanted.tolist(), uris, strict=False))
 
         def neighbour(query: np.ndarray, at: int) -> Neighbour:
             distance = np.linalg.norm(points[at] - query.astype(float))  # exact, so that a copy is at 0
-            return Neighbour(ids[at], int(labels[at]), float(distance), uris[at])
+            text = texts[at] and shortened(texts[at], _SHOWN_TEXT)
+            return Neighbour(ids[at], int(labels[at]), float(distance), pictures.get(used[at]), text)
 
         return [
             tuple(map(partial(neighbour, query), np.searchsorted(used, own[own >= 0])))
@@ -117,14 +127,16 @@ class _StoredNeighbours:
     stored: NearestRows
     places: np.ndarray  # of each reported row in `stored`, or -1
 
-    def of(self, rows: np.ndarray, pictures: bool) -> list[tuple[Neighbour, ...]]:
-        return [self._at(place, pictures) if place >= 0 else () for place in self.places[rows].tolist()]
+    def of(self, rows: np.ndarray, pictured: int = 0) -> list[tuple[Neighbour, ...]]:
+        return [
+            self._at(place, i < pictured) if place >= 0 else () for i, place in enumerate(self.places[rows])
+        ]
 
     def _at(self, place: int, pictures: bool) -> tuple[Neighbour, ...]:
         stored = self.stored
         return tuple(
             Neighbour(
-                str(stored.training_ids[at]),
+                stored.training_ids[at].item(),
                 int(stored.training_labels[at]),
                 distance,
                 self._picture(at) if pictures else None,
@@ -163,11 +175,40 @@ def _run(context: Context) -> Neighbours | None:
     source = _source(context) if context.settings.images and has_one_class else None
     if source is None:
         return None
-    rows = confident_mistakes(context.rows)
-    if context.settings.depth != "gallery" or not len(rows):
-        return Neighbours(frozendict(), source)
-    found = zip(rows.tolist(), source.of(rows, pictures=True), strict=True)
-    return Neighbours({row: neighbours for row, neighbours in found if neighbours}, source)
+    table, rows = context.rows, confident_mistakes(context.rows)
+    shown = _within_budget(source, rows) if context.settings.depth == "gallery" and len(rows) else {}
+    if not shown:
+        return Neighbours(source)
+    owners = [row for row, neighbours in shown.items() for _ in neighbours]
+    labels = np.array([neighbour.label for neighbours in shown.values() for neighbour in neighbours])
+    with_true, with_predicted = (
+        float((labels == own[owners]).mean()) for own in (table.target, table.predicted)
+    )
+    return Neighbours(source, shown, with_true, with_predicted)
 
 
-NEIGHBOURS = Analysis("neighbours", _run, to_json=no_keys)
+def _within_budget(source: NeighbourSource, rows: np.ndarray) -> dict[int, tuple[Neighbour, ...]]:
+    """The first rows' neighbours keep their pictures, for as long as a page has room."""
+    size = sum(len(one.picture or "") for own in source.of(rows[:4], pictured=4) for one in own)
+    found = source.of(rows, pictured=_PICTURE_BYTES * len(rows[:4]) // size if size else 0)
+    return {row: neighbours for row, neighbours in zip(rows.tolist(), found, strict=True) if neighbours}
+
+
+def _row_sets(neighbours: Neighbours, context: Context) -> Iterator[RowSet]:
+    if rows := list(neighbours.shown):
+        yield RowSet(
+            "neighbours", "With nearest training rows", rows, len(rows), np.sort(rows), kind="Explained"
+        )
+
+
+def _details(neighbours: Neighbours, results: Results) -> dict[str, dict[int, Any]]:
+    def record(neighbour: Neighbour) -> dict[str, Any]:
+        shown = {"id": masked(str(neighbour.id)), "distance": float(f"{neighbour.distance:.4g}")}
+        return {key: value for key, value in (vars(neighbour) | shown).items() if value is not None}
+
+    return {"neighbours": {row: list(map(record, own)) for row, own in neighbours.shown.items()}}
+
+
+NEIGHBOURS = Analysis(
+    "neighbours", _run, section=CAUSES, row_sets=_row_sets, details=_details, to_json=no_keys
+)

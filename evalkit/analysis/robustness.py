@@ -2,11 +2,21 @@
 
 from dataclasses import dataclass
 
-from evalkit.analysis.base import Analysis, Columns, Section, as_columns, not_in_json
+from evalkit.analysis.base import Analysis, Columns, as_columns, not_in_json
 from evalkit.analysis.context import Context
-from evalkit.analysis.examined import rows_with_ids
+from evalkit.analysis.examined import CAUSES, rows_with_ids
 from evalkit.analysis.results import Results
 from evalkit.metrics.estimate import Estimate
+
+# models/perturbations.py makes these changes.
+DESCRIPTIONS = frozendict(
+    blur="Slight blur",
+    noise="Gaussian noise, 5% of white",
+    jpeg="JPEG at quality 30",
+    brightness="Brightness at 60%",
+    shift="Shift by a sixteenth, down and right",
+    flip="Left-right flip",
+)
 
 
 @dataclass(frozen=True)
@@ -16,6 +26,10 @@ class Perturbed:
     change: Estimate  # from the accuracy on the same rows, unchanged
     n: int
     original: float = not_in_json()
+
+    @property
+    def description(self) -> str:
+        return DESCRIPTIONS.get(self.perturbation, self.perturbation)
 
 
 def _run(context: Context) -> tuple[Perturbed, ...] | None:
@@ -40,6 +54,4 @@ def _table(found: tuple[Perturbed, ...], results: Results) -> Columns:
     return as_columns(found, Perturbed) | {"change": [one.change.value for one in found]} | changes
 
 
-ROBUSTNESS = Analysis(
-    "robustness", _run, section=Section("robustness", "Robustness"), tables={"robustness": _table}, empty=()
-)
+ROBUSTNESS = Analysis("robustness", _run, section=CAUSES, tables={"robustness": _table}, empty=())

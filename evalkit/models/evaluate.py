@@ -223,7 +223,7 @@ def _examine(
 
 
 def _unreadable(source: Source) -> tuple[str, ...]:
-    return tuple(source.name(position) for position in sorted(source.unreadable))
+    return tuple(str(source.key(position)) for position in sorted(source.unreadable))
 
 
 def _notes(match: ClassMatch, source: Source, training: Source | None) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ from evalkit.runs.examination import Examination, PaintTrial, PerturbedPredictio
 from evalkit.runs.images.survey import survey
 from evalkit.runs.run import Run
 
-PAINTED = 100  # pictures of each kind that a shortcut is tried on
+PAINTED = 150  # pictures of each kind that a shortcut is tried on
 PERTURBED_PIXELS, PERTURBED_ROWS = 1 << 21, (200, 2000)  # the sample has this many pixels, within these rows
 _DRIFT = 0.05  # in a probability. Half precision and other batch sizes move it less.
 

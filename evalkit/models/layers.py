@@ -23,7 +23,7 @@ class Layer:
     module: nn.Module | None
 
 
-INPUT = Layer("the input", None)
+INPUT = Layer("", None)
 
 
 def log_odds(logits: Tensor, classes: Tensor) -> Tensor:

@@ -56,26 +56,24 @@ def nearest_rows(
     thumbnails = _thumbnails(live, training, np.unique(used_positions[shown[shown >= 0]]))
     files = [thumbnails.get(position, b"") for position in used_positions.tolist()]
     all_labels = np.concatenate(labels)
-    names = _logged_ids(live.run, all_labels, used) or [
-        training.name(position) for position in used_positions
-    ]
+    names = _logged_ids(live.run, all_labels, used) or [training.key(position) for position in used_positions]
     return NearestRows(
         ids=live.ids(rows),
         nearest=nearest.astype(np.int32),
         distances=distances,
-        training_ids=np.array(names, str),
+        training_ids=np.array(names),
         training_labels=all_labels[used].astype(np.int32),
         picture_bytes=np.frombuffer(b"".join(files), np.uint8),
         picture_ends=np.array(list(accumulate(map(len, files)))),
     )
 
 
-def _logged_ids(run: Run, labels: np.ndarray, rows: np.ndarray) -> list[str] | None:
+def _logged_ids(run: Run, labels: np.ndarray, rows: np.ndarray) -> list[int] | list[str] | None:
     """The ids by which the run knows these training rows, if it has logged the same ones in the same order."""
     for known in (*run.references, *run.others):
         is_training = str(known.split).lower() in TRAINING_SPLITS
         if is_training and known.ids is not None and np.array_equal(known.target, labels):
-            return list(map(str, arrow.take(known.ids, rows).to_pylist()))
+            return arrow.take(known.ids, rows).to_pylist()
     return None
 
 

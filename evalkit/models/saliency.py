@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from evalkit.models.classifier import Classifier, batches_of
-from evalkit.models.layers import Layer, find_layers, log_odds, read_layer
+from evalkit.models.layers import INPUT, Layer, find_layers, log_odds, read_layer
 from evalkit.models.pixels import PixelScale
 from evalkit.runs.examination import SaliencyMaps
 
@@ -44,7 +44,7 @@ class Method:
 
 def _layer_maps(model: Classifier, layer: Layer, inputs: Tensor, classes: Tensor) -> dict[str, Tensor]:
     activations, gradients = read_layer(model, layer, inputs, classes)
-    if layer.module is None:  # a pixel's value means nothing in itself, and black may be the mark
+    if layer is INPUT:  # a pixel's value means nothing in itself, and black may be the mark
         activations = activations - activations.mean(dim=(2, 3), keepdim=True)
     shape = [min(side, LARGEST_MAP) for side in activations.shape[2:]]
     maps = {
@@ -70,7 +70,7 @@ def saliency_maps(
     drop, random_drop = deletion_test(model, scale, inputs[tested], classes[tested], maps[tested])
     maps = maps.clamp(min=0)
     maps /= maps.amax(dim=(1, 2), keepdim=True).clamp(min=1e-30)
-    name = f"{method.formula} at {method.layer.name}"
+    name = f"{method.formula} at {'the input' if method.layer is INPUT else f'layer {method.layer.name}'}"
     return SaliencyMaps(name, ids, (maps * 255).round().byte().numpy(), ids[tested], drop, random_drop)
 
 

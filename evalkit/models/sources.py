@@ -64,8 +64,8 @@ class Source:
         """A batch to try the model on."""
         raise NotImplementedError
 
-    def name(self, position: int) -> str:
-        return str(position) if self.ids is None else self.ids[position]
+    def key(self, position: int) -> int | str:
+        return position if self.ids is None else self.ids[position]
 
 
 class IndexedSource(Source):

@@ -12,7 +12,7 @@ from evalkit.runs.examination import PaintTrial
 from evalkit.runs.images.survey import GREY, PLANES
 from evalkit.runs.run import TRAINING_SPLITS
 
-LEAST_EFFECT = 0.1  # the share of pictures by which an edit must outdo its control
+LEAST_EFFECT = 0.05  # the share of pictures by which an edit must outdo its control
 
 
 @dataclass(frozen=True)

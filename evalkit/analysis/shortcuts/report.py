@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.base import Analysis, Columns, Finding, RowSet, Section, Skipped, not_in_json
+from evalkit.analysis.base import Analysis, Columns, Finding, RowSet, Skipped, not_in_json
 from evalkit.analysis.context import Context
+from evalkit.analysis.examined import CAUSES
 from evalkit.analysis.gallery import worst_examples
 from evalkit.analysis.results import Results
 from evalkit.analysis.shortcuts.evidence import EditEffect, TrainingShares, edit_effects, training_shares
@@ -98,7 +99,7 @@ def _findings(shortcuts: tuple[Shortcut, ...], context: Context) -> Iterator[Fin
     for shortcut in standing[:MOST_FINDINGS]:
         text = _text(shortcut, context.rows.classes[shortcut.predicted])
         yield Finding(
-            "shortcut", text, "shortcuts", priority=1, rows=shortcut.rows, examples=shortcut.examples
+            "shortcut", text, CAUSES.anchor, priority=1, rows=shortcut.rows, examples=shortcut.examples
         )
 
 
@@ -125,8 +126,9 @@ def _text(shortcut: Shortcut, name: str) -> str:
 def _row_sets(shortcuts: tuple[Shortcut, ...], context: Context) -> Iterator[RowSet]:
     for i, shortcut in enumerate(shortcuts):
         wrong = int(context.rows.wrong[shortcut.rows].sum())
+        title, extra = f"Pictures with {shortcut.description}", {"box": shortcut.box}
         yield RowSet(
-            f"shortcut-{i}", f"Pictures with {shortcut.description}", shortcut.examples, wrong, shortcut.rows
+            f"shortcut-{i}", title, shortcut.examples, wrong, shortcut.rows, kind="Shortcut", extra=extra
         )
 
 
@@ -155,7 +157,7 @@ def _to_json(shortcuts: tuple[Shortcut, ...], results: Results) -> dict[str, Any
 SHORTCUTS = Analysis(
     "shortcuts",
     _run,
-    section=Section("shortcuts", "Shortcuts"),
+    section=CAUSES,
     findings=_findings,
     row_sets=_row_sets,
     to_json=_to_json,

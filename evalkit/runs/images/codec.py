@@ -75,6 +75,11 @@ def data_uri(image: Image.Image) -> str:
         kind, options = "jpeg", {"quality": 95, "subsampling": 0, "optimize": True}
     else:
         kind, options = "jpeg", {"quality": 80, "optimize": True}
+    return encoded_uri(image, kind, **options)
+
+
+def encoded_uri(image: Image.Image, kind: str, **options: Any) -> str:
+    """`image` as a data URI, in the format `kind`."""
     return f"data:image/{kind};base64,{b64encode(_saved(image, kind, **options)).decode()}"
 
 
