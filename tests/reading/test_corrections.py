@@ -19,9 +19,9 @@ def predictions(n, classes="abcde", seed=0):
 
 def download(evaluation, path):
     """The page's download once every prediction is accepted."""
-    data = Page(evaluation.to_html()).data
-    examples = [data["examples"][key] for key in data["mistakes"]]
-    rows = [(example["id"], example["predicted"], data["madeFor"]) for example in examples]
+    results = evaluation.results
+    examples = [results.gallery.examples[row] for row in results.gallery.mistakes]
+    rows = [(example.id, results.classes[example.predicted], results.made_for) for example in examples]
     pd.DataFrame(rows, columns=["id", "label", "made_for"]).to_csv(path, index=False)
     return path
 
