@@ -24,6 +24,7 @@ def main() -> None:
     given = parser.parse_args()
     benchmarks = {
         "reports": [given.peers, given.data],
+        "pages": [given.published, given.data],
         "ranking": [],
         "startup": [],
         "logger": [],

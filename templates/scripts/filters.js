@@ -83,32 +83,41 @@ function otherSide() {
   return [...nodes, Object.assign(more, { className: "link" })];
 }
 
-function menu(label, test, options, value, choose) {
+// `options` gives pairs of a value and its text. There may be thousands, so it waits until the menu is used.
+function menu(label, test, chosen, options, choose) {
   const select = element("select", { onchange: () => choose(select.value) }, new Option("Any", ""));
   select.dataset.test = test;
-  for (const [key, text] of options) select.add(new Option(text, key));
-  select.value = value ?? "";
+  if (chosen) select.add(new Option(chosen.text, chosen.value, true, true));
+  const fill = () => {
+    select.onfocus = select.onpointerdown = null;
+    select.replaceChildren(select[0], ...options().map(([value, text]) => new Option(text, value)));
+    select.value = chosen?.value ?? "";
+  };
+  select.onfocus = select.onpointerdown = fill;
   return element("label", {}, element("span", {}, label), select);
 }
 
 function classMenu(column, label) {
-  const counts = new Map(tally(column, listRows(selection.filters.filter((one) => one.column !== column)).keys));
-  if (chosenClass(column) !== null) counts.set(chosenClass(column), counts.get(chosenClass(column)) ?? 0);
-  const options = [...counts]
-    .sort(([a], [b]) => alphabet.compare(page.classes[a], page.classes[b]))
-    .map(([position, count]) => [position, `\u2068${page.classes[position]}\u2069 (${thousands(count)})`]);
-  return menu(label, `filter-${column}`, options, chosenClass(column), (value) => refine({ [column]: value }));
+  const position = chosenClass(column);
+  const options = () => {
+    const counts = new Map(tally(column, listRows(selection.filters.filter((one) => one.column !== column)).keys));
+    if (position !== null && !counts.has(position)) counts.set(position, 0);
+    return [...counts]
+      .sort(([a], [b]) => alphabet.compare(page.classes[a], page.classes[b]))
+      .map(([other, count]) => [other, `\u2068${page.classes[other]}\u2069 (${thousands(count)})`]);
+  };
+  const chosen = position === null ? null : { value: position, text: page.classes[position] };
+  return menu(label, `filter-${column}`, chosen, options, (value) => refine({ [column]: value }));
 }
 
 function setMenu([kind, names]) {
   const others = chosenSets().filter((name) => !names.includes(name));
   const choose = (name) => refine({ set: [...others, name].filter(Boolean).join(",") });
-  const options = names.map((name) => [name, page.sets[name].title]);
-  const chosen = chosenSets().find((name) => names.includes(name));
-  return menu(kind, `filter-${names[0]}`, options, chosen, choose);
+  const options = () => names.map((name) => [name, page.sets[name].title]);
+  const value = chosenSets().find((name) => names.includes(name));
+  return menu(kind, `filter-${names[0]}`, value && { value, text: page.sets[value].title }, options, choose);
 }
 
-// They are drawn only while in view, since there may be thousands of classes.
 function drawMenus() {
   const menus = byId("gallery-menus");
   if (menus.hidden) return;

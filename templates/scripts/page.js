@@ -9,7 +9,7 @@ const page = {
 };
 const byId = (id) => document.getElementById(id);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const thousands = (count) => count.toLocaleString("en-US");
+const thousands = new Intl.NumberFormat("en-US").format;
 const counted = (count, noun) => `${thousands(count)} ${noun}${count === 1 ? "" : "s"}`;
 const known = (entries, name) => entries !== undefined && Object.hasOwn(entries, name);
 const alphabet = new Intl.Collator("en", { numeric: true });

@@ -38,8 +38,8 @@ function searched(keys, query = "") {
   return exact.concat(others);
 }
 
-// Where each of `words` is in `text`, as [start, end] in ascending order.
-function matchesIn(text, words) {
+// Where `word` is in `text`, whatever the case and accents, as pairs of a start and an end.
+function foldedMatches(text, word) {
   let folded = "";
   const places = []; // for each unit of `folded`, where its character starts in `text`
   let at = 0;
@@ -48,18 +48,24 @@ function matchesIn(text, words) {
     while (places.length < folded.length) places.push(at);
     at += character.length;
   }
-  const found = [];
-  for (const word of words.map(fold).filter(Boolean)) {
-    for (let i = folded.indexOf(word); i >= 0; i = folded.indexOf(word, i + word.length)) {
-      found.push([places[i], places[i + word.length] ?? text.length]);
-    }
+  const [wanted, found] = [fold(word), []];
+  for (let i = folded.indexOf(wanted); wanted && i >= 0; i = folded.indexOf(wanted, i + wanted.length)) {
+    found.push([places[i], places[i + wanted.length] ?? text.length]);
   }
-  return found.sort(([a], [b]) => a - b);
+  return found;
+}
+
+// Each of `words` is a string, or a regular expression with the flag g.
+function matchesIn(text, words) {
+  const spanOf = (match) => [match.index, match.index + match[0].length];
+  return words
+    .flatMap((word) => (word instanceof RegExp ? [...text.matchAll(word)].map(spanOf) : foldedMatches(text, word)))
+    .sort(([a], [b]) => a - b);
 }
 
 // `text` as nodes, with `words` marked. An excerpt starts just before the first, and has at most `length` units.
 function marked(text, words, length = Infinity) {
-  const matches = words.length ? matchesIn(text, words) : [];
+  const matches = matchesIn(text, words);
   let at = length < Infinity && matches[0]?.[0] > 2 * LEAD_IN ? matches[0][0] - LEAD_IN : 0;
   const nodes = at ? ["…"] : [];
   const stop = at + length;

@@ -69,6 +69,7 @@ def test_filters_combine_and_each_can_be_removed(visit):
     page = visit(html=large().to_html())
     page.locator("[data-test=slice-table] tbody th a").first.click()
     find(page, "filter").click()
+    find(page, "filter-true").focus()
     find(page, "filter-true").select_option("1")
     mistakes = large().rows(slice=0, true="bee", wrong=True)
     expect(find(page, "count")).to_have_text(f"Showing 24 of {len(mistakes)}")
