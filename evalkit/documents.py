@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 lazy import pandas as pd
 lazy from matplotlib.axes import Axes
 
@@ -23,6 +24,7 @@ lazy from evalkit.render.axes import plot
 lazy from evalkit.render.card import card_files
 lazy from evalkit.render.comparison import comparison_dict, comparison_text
 lazy from evalkit.render.comparison_page import render_comparison
+lazy from evalkit.render.explanations import neighbours_of, saliency_of
 lazy from evalkit.render.frames import find_rows, rows_frame, select_rows, table_frame
 lazy from evalkit.render.page import render_examples, render_page
 
@@ -139,6 +141,20 @@ class Evaluation(_Document):
         return ExampleView(
             render_examples(self.results, examples(self._source, self._table, rows[:most]), len(rows))
         )
+
+    def saliency(self, id: Any) -> np.ndarray:
+        """What spoke for the wrong class in the row with this `id`: (H, W) from 0 to 1, over its stored picture.
+
+        Maps come from a live model, for the 200 most confident mistakes. Any other row raises `InputError`.
+        """
+        return saliency_of(self.results, self._source, id)
+
+    def neighbours(self, id: Any) -> pd.DataFrame:
+        """The `id`, `label` and Euclidean `distance` of the five training rows whose embeddings are nearest.
+
+        A run without training embeddings raises `InputError`.
+        """
+        return neighbours_of(self.results, self._source, id)
 
     def summary(self, prefix: str = "") -> dict[str, float]:
         """Flat floats for MLflow, TensorBoard or W&B: `n`, and each metric with its `_low` and `_high`.

@@ -12,8 +12,9 @@ function addOverlay(frame, className, ...children) {
     overlay.style.width = `${(100 * image.naturalWidth) / side}%`;
     overlay.style.height = `${(100 * image.naturalHeight) / side}%`;
   };
-  image.decode().then(fit, () => overlay.remove());
-  frame.append(overlay);
+  if (image.complete && image.naturalWidth) fit();
+  else image.addEventListener("load", fit, { once: true });
+  if (!image.hidden) frame.append(overlay);
   return overlay;
 }
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evalkit.analysis.shortcuts.scan import FEWEST_MISTAKES, Scan, likelihood_ratio
-from evalkit.analysis.shortcuts.traits import OVERALL, Trait, is_texture, levels, strengths
+from evalkit.analysis.shortcuts.traits import OVERALL, Trait, levels, strengths
 from evalkit.metrics.estimate import ALPHA
 from evalkit.metrics.excess import Expectation
 from evalkit.metrics.rows import RowTable
@@ -69,8 +69,10 @@ def _candidates(
         if log_p > math.log(ALPHA):
             continue
         fits = [mistakes.fit(lead) for lead in (first, *leads)]
-        # Any mark has edges and a smooth inside, so texture is the account of last resort.
-        strength, trait = max(fits, key=lambda fit: fit[0] * (_NEARLY if is_texture(fit[1].quality) else 1))
+        best = max(strength for strength, _ in fits)
+        # A blue mark is dark too, and smooth. Of the accounts that do about as well, take the one that meets the eye.
+        rivals = (fit for fit in fits if fit[0] >= _NEARLY * best)
+        strength, trait = max(rivals, key=lambda fit: fit[1].visibility(sketches))
         if mistakes.is_large(trait.holds(sketches), fewest):
             yield strength, trait, favoured, max(math.exp(log_p), 1e-300)
 

@@ -13,6 +13,7 @@ type Box = tuple[float, float, float, float]  # left, top, right and bottom, fro
 # Each axis's high end and then its low end. A quality's position here is twice its axis, plus one if low.
 QUALITIES = ("bright", "dark", "patterned", "smooth", "red", "cyan", "green", "magenta", "blue", "yellow")
 AXES = len(QUALITIES) // 2
+_LEVEL_SIZES = (1, 0.25, 2, 2, 2)  # by axis. Colours are stored halved, and any mark has some texture.
 OVERALL = 0.6  # of the cells: a trait that covers more is one of the whole picture
 _THIRDS = (
     ("top-left", "top", "top-right"),
@@ -34,6 +35,15 @@ class Trait:
         """Whether each of N sketches has the trait."""
         return levels(sketches, self.quality, self.cells) >= self.cut
 
+    def visibility(self, sketches: np.ndarray) -> float:
+        """By how many levels of a pixel the pictures with the trait differ from the others, on average."""
+        values = levels(sketches, self.quality, self.cells)
+        has_trait = values >= self.cut
+        if has_trait.all() or not has_trait.any():
+            return 0.0
+        gap = values[has_trait].mean() - values[~has_trait].mean()
+        return float(gap * _LEVEL_SIZES[QUALITIES.index(self.quality) // 2])
+
     @property
     def is_overall(self) -> bool:
         return bool(self.extent.mean() > OVERALL)
@@ -50,10 +60,6 @@ class Trait:
         if self.is_overall:
             return f"a {self.quality} look all over"
         return f"a {self.quality} {_place(self.extent, self.box)}"
-
-
-def is_texture(quality: str) -> bool:
-    return quality in ("patterned", "smooth")
 
 
 def axis_values(planes: np.ndarray, axis: int) -> np.ndarray:

@@ -173,7 +173,12 @@ def _row_sets(breakdowns: tuple[Breakdown, ...], _: Context) -> Iterator[RowSet]
     for i, one in enumerate(breakdowns):
         for j, level in enumerate(one.levels):
             yield RowSet(
-                f"level-{i}-{j}", f"{one.column}: {level.value}", level.examples, level.wrong, level.rows
+                f"level-{i}-{j}",
+                f"{one.column}: {level.value}",
+                level.examples,
+                level.wrong,
+                level.rows,
+                kind=one.column,
             )
 
 

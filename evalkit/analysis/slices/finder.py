@@ -17,6 +17,7 @@ from evalkit.analysis.slices.screening import OutcomeScreen, identifies
 from evalkit.analysis.slices.search import Condition, Hit, search
 from evalkit.analysis.slices.variables import FLAGS, UNREADABLE, Variable, named_columns, read_variable
 from evalkit.errors import InputError
+from evalkit.formatting import percent
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.excess import Expectation, expected_by
 from evalkit.metrics.rows import RowTable
@@ -37,6 +38,33 @@ MISSES, FALSE_ALARMS = "misses", "false alarms"
 
 
 @dataclass(frozen=True)
+class Distinction:
+    """A class, condition or word that is commoner in a cluster than elsewhere."""
+
+    description: str
+    share: float
+    elsewhere: float
+
+
+@dataclass(frozen=True)
+class Portrait:
+    """What a cluster of embeddings holds."""
+
+    classes: tuple[Distinction, ...]
+    conditions: tuple[Distinction, ...]  # on metadata and picture traits
+    words: tuple[Distinction, ...]
+    pairs: tuple[tuple[int, int], ...] = not_in_json()  # a typical mistake, and a similar row that is right
+
+    @property
+    def summary(self) -> str:
+        """Such as "62% “cat”, 80% with brightness < 0.3"; empty if nothing sets the cluster apart."""
+        parts = [f"{percent(one.share, 0)} “{one.description}”" for one in self.classes[:2]]
+        parts += [f"{percent(one.share, 0)} with {one.description}" for one in self.conditions[:1]]
+        parts += [f"{percent(one.share, 0)} with the word “{one.description}”" for one in self.words[:1]]
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True)
 class Slice:
     description: str  # such as "camera = night and width < 64"
     columns: tuple[str, ...]
@@ -51,6 +79,9 @@ class Slice:
     rows: np.ndarray = not_in_json()
     # MISSES or FALSE_ALARMS, when the slice and its figures are of the positives or of the negatives alone.
     errors: str | None = None
+    phrase: str | None = None  # for a slice of words
+    true_class: int | None = None  # when that slice, and `rest`, are of one class alone
+    portrait: Portrait | None = None  # for a cluster
 
     @property
     def condition(self) -> str:
@@ -71,6 +102,7 @@ class Slices:
     left_out: tuple[tuple[str, str], ...]  # a column, and why
     sample: int | None = None  # rows searched, when not all
     shown: tuple[str, ...] = ()  # up to 30 of `columns`, to show beside an example: no patient or customer
+    text_sample: int | None = None  # rows whose words were searched, when not all
 
 
 def find_slices(
@@ -286,24 +318,44 @@ def _measured(
         )
         assert variable is not None
         members &= feature.holds(start, stop, variable)
-    in_scope, part = scope.rows(table), scope.table(table)
+    description = " and ".join(feature.describe(start, stop) for feature, start, stop in hit.conditions)
+    description = f"{description} ({scope.errors})" if scope.errors else description
+    columns = tuple(condition.feature.variable.name for condition in hit.conditions)
+    in_scope = np.arange(len(table))[scope.rows(table)]
+    return replace(
+        measure_slice(
+            description, columns, members, table, in_scope, scope.table(table), strata, hit.p_adjusted
+        ),
+        errors=scope.errors,
+        shareable=all(_is_shareable(condition, published) for condition in hit.conditions),
+    )
+
+
+def measure_slice(
+    description: str,
+    columns: tuple[str, ...],
+    members: np.ndarray,
+    table: RowTable,
+    in_scope: np.ndarray,
+    part: RowTable,
+    strata: Strata,
+    p_adjusted: float,
+) -> Slice:
+    """The figures of the table's (N,) `members`, among the rows `in_scope`, whose own table is `part`."""
     inside, outside = np.flatnonzero(members[in_scope]), np.flatnonzero(~members[in_scope])
     loss, sampling, own = part.loss, part.sampling, part.sampling.take(inside)
-    rows = np.arange(len(table))[in_scope][inside]
-    description = " and ".join(feature.describe(start, stop) for feature, start, stop in hit.conditions)
     return Slice(
-        description=f"{description} ({scope.errors})" if scope.errors else description,
-        columns=tuple(condition.feature.variable.name for condition in hit.conditions),
-        n=len(rows),
+        description=description,
+        columns=columns,
+        n=len(inside),
         error=own.mean(loss[inside], floor=0),
         rest=sampling.take(outside).average(loss[outside]),
         expected=own.average(expected_by(loss, strata(part.target), sampling.weights)[inside]),
         share=sampling.average(loss * members[in_scope]) / sampling.average(loss),
-        p_adjusted=hit.p_adjusted,
-        examples=worst_examples(table, rows),
-        rows=rows,
-        errors=scope.errors,
-        shareable=all(_is_shareable(condition, published) for condition in hit.conditions),
+        p_adjusted=p_adjusted,
+        examples=worst_examples(table, in_scope[inside]),
+        shareable=False,
+        rows=in_scope[inside],
     )
 
 

@@ -10,6 +10,8 @@ from evalkit.analysis.results import Results
 from evalkit.analysis.slices.finder import MISSES, Slice, Slices, search_slices
 from evalkit.errors import counted
 from evalkit.formatting import percent
+lazy from evalkit.analysis.slices.portraits import with_portraits
+lazy from evalkit.analysis.slices.word_slices import TEXT, with_words
 
 MOST_FINDINGS = 2
 
@@ -17,25 +19,31 @@ MOST_FINDINGS = 2
 def _run(context: Context) -> Slices | Skipped:
     source = context.run.rows
     survey = context.surveys.get(source.split)
-    if not (source.metadata or survey or source.embeddings is not None):
-        return Skipped("Weak slices", "Needs metadata columns, pictures or embeddings.")
+    has_words = source.text is not None and context.settings.images
+    if not (source.metadata or survey or has_words or source.embeddings is not None):
+        return Skipped("Weak slices", "Needs metadata columns, text, pictures or embeddings.")
     published = published_columns(context.run.card, context.results.breakdowns)
     traits = survey.traits if survey else None
     design = context.design
     metadata = {name: column for name, column in source.metadata.items() if name != design.weight}
     group = design.group and design.group.name
-    return search_slices(
-        context.rows, context.task.strata, metadata, traits, source.embeddings, published, group
-    )
+    rows, strata = context.rows, context.task.strata
+    slices = search_slices(rows, strata, metadata, traits, source.embeddings, published, group)
+    if any(part.is_cluster for part in slices.found):
+        slices = with_portraits(slices, source, rows, strata, traits or {}, has_words)
+    if has_words:
+        slices = with_words(slices, source.text, rows, strata, TEXT in published)
+    return slices
 
 
 def _findings(slices: Slices, context: Context) -> Iterator[Finding]:
     # Clusters are hard to act on, and a model's own often just mark where classes meet: one says enough.
-    plain = [part for part in slices.found if not part.is_cluster]
+    plain = [part for part in slices.found if not part.is_cluster and not part.phrase]
     missed = [part for part in plain if part.errors == MISSES][:1]
     plain = [*missed, *(part for part in plain if part.errors != MISSES)][:MOST_FINDINGS]
     cluster = [part for part in slices.found if part.is_cluster][:1]
-    for part in (*plain, *cluster):
+    words = [part for part in slices.found if part.phrase][: max(MOST_FINDINGS - len(plain), 1)]
+    for part in (*plain, *words, *cluster):
         yield Finding(
             "weak-cluster" if part.is_cluster else "weak-slice",
             _text(part, context),
@@ -51,11 +59,15 @@ def _text(part: Slice, context: Context) -> str:
     error, wording = context.task.error, context.task.wording
     if part.errors:
         return _one_sided_text(part, context)
-    which = (
-        f"that look alike to the model ({part.description})"
-        if part.is_cluster
-        else f"where {part.description}"
-    )
+    if part.true_class is not None:
+        return (
+            f"The model gets {percent(part.error.value)} of the {part.n:,} “{context.rows.classes[part.true_class]}” "
+            f"texts with “{part.phrase}” wrong, against {percent(part.rest)} of those without."
+        )
+    which = f"where {part.description}"
+    if part.is_cluster:
+        summary = part.portrait.summary if part.portrait else ""
+        which = f"that look alike to the model ({part.description}{summary and ': '}{summary})"
     text = (
         f"The {counted(part.n, 'row')} {which} have {wording.error} of {error.format(part.error.value, 3)} "
         f"against {error.format(part.rest, 3)} elsewhere"
@@ -85,7 +97,17 @@ def _one_sided_text(part: Slice, context: Context) -> str:
 def _row_sets(slices: Slices, context: Context) -> Iterator[RowSet]:
     for i, part in enumerate(slices.found):
         wrong = int(context.rows.wrong[part.rows].sum())
-        yield RowSet(f"slice-{i}", part.description, part.examples, wrong, part.rows)
+        paired = [row for pair in part.portrait.pairs for row in pair] if part.portrait else []
+        extra = {"phrase": part.phrase} if part.phrase else {}
+        yield RowSet(
+            f"slice-{i}",
+            part.description,
+            [*part.examples, *paired],
+            wrong,
+            part.rows,
+            kind="Slice",
+            extra=extra,
+        )
 
 
 def _table(slices: Slices | None, results: Results) -> Columns:
@@ -110,7 +132,10 @@ def _to_json(slices: Slices | None, results: Results) -> dict[str, Any]:
         data["slice_search"] = {
             key: getattr(slices, key) for key in ("tried", "columns", "derived", "left_out")
         }
-        data["samples"] = {"slices": slices.sample} if slices.sample else {}
+        samples = {"slices": slices.sample, "words": slices.text_sample}
+        data["samples"] = {name: size for name, size in samples.items() if size}
+        for record, part in zip(data["slices"], slices.found, strict=True):
+            record |= {"portrait": part.portrait} if part.portrait else {}
     return data
 
 

@@ -1,0 +1,1 @@
+"""Words and pairs of words that go with errors."""
