@@ -1,6 +1,6 @@
 """Time MetricLogger beside its peers and print a Markdown table: ``python benchmarks/logger.py``.
 
-Each contender makes a metric, takes every batch and gives its confusion matrix, all inside the timing. Our
+Each contender makes a metric, takes every batch and gives its figures, all inside the timing. Our
 checks are on; torchmetrics' are off. Contenders take turns, the best round counts, and all must agree.
 """
 
@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from ignite.metrics import ConfusionMatrix as IgniteMatrix
 from sklearn.metrics import confusion_matrix
-from torchmetrics.classification import MulticlassConfusionMatrix as TorchmetricsMatrix
+from torchmetrics import MetricCollection, classification
 
 from evalkit import MetricLogger
 
@@ -32,7 +32,7 @@ def ours(batches, k):
 
 
 def with_torchmetrics(batches: Batches, k: int) -> np.ndarray:
-    m = TorchmetricsMatrix(k, validate_args=False).to(batches[0][0].device)
+    m = classification.MulticlassConfusionMatrix(k, validate_args=False).to(batches[0][0].device)
     for scores, target in batches:
         m.update(scores, target)
     return m.compute().cpu().numpy()
@@ -45,16 +45,52 @@ def with_ignite(batches: Batches, k: int) -> np.ndarray:
     return m.compute().cpu().numpy()
 
 
-def race(contenders: Contenders, rounds: int) -> dict[str, float]:
+def ours_with_scores(batches: Batches, k: int) -> np.ndarray:
+    m = MetricLogger(k, scores=True)
+    for scores, target in batches:
+        m.log(scores, target)
+    return np.array([m.macro_f1, m.top_k_accuracy(5), m.ece, m.macro_roc_auc])
+
+
+def with_a_collection(batches: Batches, k: int) -> np.ndarray:
+    metrics = {
+        "f1": classification.MulticlassF1Score(k, validate_args=False),
+        "top_5": classification.MulticlassAccuracy(k, top_k=5, average="micro", validate_args=False),
+        "ece": classification.MulticlassCalibrationError(k, validate_args=False),
+        "auc": classification.MulticlassAUROC(k, validate_args=False),
+    }
+    m = MetricCollection(metrics).to(batches[0][0].device)
+    for scores, target in batches:
+        m.update(scores, target)
+    figures = m.compute()
+    return np.array([figures[name].item() for name in metrics])
+
+
+def ours_multilabel(batches: Batches, k: int) -> np.ndarray:
+    m = MetricLogger(k, task="multilabel")
+    for scores, target in batches:
+        m.log(scores, target)
+    return m.f1
+
+
+def with_stat_scores(batches: Batches, k: int) -> np.ndarray:
+    m = classification.MultilabelStatScores(k, average=None, validate_args=False).to(batches[0][0].device)
+    for scores, target in batches:
+        m.update(scores, target)
+    hits, false_alarms, _, misses, _ = m.compute().cpu().numpy().T
+    return 2 * hits / (2 * hits + false_alarms + misses)
+
+
+def race(contenders: Contenders, rounds: int, tolerance: float = 0) -> dict[str, float]:
     """Each contender's best time in seconds."""
     best = dict.fromkeys(contenders, np.inf)
     expected = contenders["evalkit"]()
     for _ in range(rounds):
         for name, contender in contenders.items():
             start = time.perf_counter()
-            matrix = contender()
+            figures = contender()
             best[name] = min(best[name], time.perf_counter() - start)
-            np.testing.assert_array_equal(matrix, expected, err_msg=name)
+            np.testing.assert_allclose(figures, expected, rtol=0, atol=tolerance, err_msg=name)
     return best
 
 
@@ -65,6 +101,13 @@ def labels(n: int, k: int) -> tuple[np.ndarray, np.ndarray]:
     return np.where(rng.random(n) < 0.8, target, rng.integers(0, k, n)), target
 
 
+def multilabel_batches(count: int, n: int, k: int, device: str) -> Batches:
+    generator = torch.Generator().manual_seed(0)
+    target = (torch.rand(count * n, k, generator=generator) < 0.05).long()
+    probabilities = torch.sigmoid(torch.randn(count * n, k, generator=generator) + 4 * target - 3)
+    return list(zip(probabilities.to(device).split(n), target.to(device).split(n), strict=True))
+
+
 def score_batches(count: int, n: int, k: int, device: str) -> Batches:
     predicted, target = map(torch.from_numpy, labels(count * n, k))
     scores = torch.randn(count * n, k, generator=torch.Generator().manual_seed(0))
@@ -73,7 +116,7 @@ def score_batches(count: int, n: int, k: int, device: str) -> Batches:
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds * 1e6:,.1f} µs" if seconds < 2e-3 else f"{seconds * 1e3:,.0f} ms"
+    return f"{seconds * 1e6:,.1f} µs" if seconds < 2e-3 else f"{seconds * 1e3:,.1f} ms"
 
 
 def row(work: str, times: dict[str, float], peers: list[str], target: float) -> None:
@@ -94,6 +137,31 @@ def batch_by_batch(device: str, rounds: int) -> None:
         each = {name: seconds / count for name, seconds in times.items()}
         where, target = ("CPU", target) if device == "cpu" else ("GPU", 4)
         row(f"{where} tensors, {n} x {k:,} scores a batch", each, list(peers), target)
+
+
+def against_torchmetrics(
+    work: str, runs: tuple[Callable, Callable], batches: Batches, target: float, rounds: int, tolerance: float
+) -> None:
+    scores = batches[0][0]
+    n, k = scores.shape
+    contenders = {
+        name: partial(run, batches, k) for name, run in zip(("evalkit", "torchmetrics"), runs, strict=True)
+    }
+    each = {name: seconds / len(batches) for name, seconds in race(contenders, rounds, tolerance).items()}
+    row(
+        f"{'CPU' if scores.is_cpu else 'GPU'} tensors, {n} x {k:,} a batch, {work}",
+        each,
+        ["torchmetrics"],
+        target,
+    )
+
+
+def beyond_counts(device: str, rounds: int) -> None:
+    work, runs = "reading F1, top-5, ECE and AUC", (ours_with_scores, with_a_collection)
+    against_torchmetrics(work, runs, score_batches(1000, 128, 10, device), 5, rounds, 1e-3)
+    against_torchmetrics(work, runs, score_batches(200, 256, 1000, device), 10, min(rounds, 2), 1e-3)
+    runs = ours_multilabel, with_stat_scores
+    against_torchmetrics("multi-label", runs, multilabel_batches(1000, 128, 80, device), 4, rounds, 1e-9)
 
 
 def all_at_once(rounds: int) -> None:
@@ -124,9 +192,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     print("| Work | evalkit | Peers | Speed-up over the fastest | Target |\n|---|---|---|---|---|")
-    batch_by_batch("cpu", rounds)
-    if torch.cuda.is_available():
-        batch_by_batch("cuda", rounds)
+    for device in ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]:
+        batch_by_batch(device, rounds)
+        beyond_counts(device, rounds)
     all_at_once(rounds)
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "none, so not measured"
     print(

@@ -10,7 +10,8 @@ A whole evaluation::
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from copy import copy
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,17 +19,18 @@ lazy import pandas as pd
 lazy from matplotlib.axes import Axes
 
 from evalkit import charts
+from evalkit.counters.figures import Figures
+from evalkit.counters.labelled_counts import LabelledCounts
+from evalkit.counters.multilabel import MultilabelCounter
+from evalkit.counters.single_label import SingleLabelCounter
 from evalkit.errors import InputError
-from evalkit.labelled_counts import LabelledCounts
-from evalkit.matrices import crop, most_confused
+from evalkit.matrices import crop
 from evalkit.metrics import rates
 from evalkit.metrics.arrays import is_tensor, never_compiled, to_numpy
-from evalkit.metrics.batches import Rules, Shortcut, read_batch
+from evalkit.metrics.batches import Rules
 from evalkit.metrics.classes import Classes, Label
-from evalkit.metrics.counts import Cells, Tally
 from evalkit.metrics.estimate import Estimate, flat_summary
-from evalkit.metrics.labels import has_classes_on_axis_1, with_classes_first
-lazy from evalkit.metrics.device import DeviceTally, hold
+lazy from evalkit.metrics.transfers import Transfers
 
 _STATE_VERSION = 1
 
@@ -50,12 +52,25 @@ class Confusion(NamedTuple):
     rate: float
 
 
-def _average(name: str, doc: str) -> Any:
-    return property(lambda logger: logger._read().averages[name], doc=doc)
+class _UnavailableError(InputError, AttributeError):
+    """An AttributeError too, so that `hasattr` and debuggers can ask about a figure that a logger lacks."""
 
 
-def _per_class(name: str, doc: str) -> Any:
-    return property(lambda logger: logger._read().per_class[name][0].copy(), doc=doc)
+def _figure(name: str, doc: str, group: str = "averages") -> Any:
+    """A property that gives a copy of one figure from that `group` of the `Figures`."""
+
+    def read(logger: MetricLogger) -> Any:
+        figures = getattr(logger._read(), group)
+        if name not in figures:
+            raise logger._lacks(name)
+        figure = figures[name]
+        return figure.value if isinstance(figure, Estimate) else copy(figure)
+
+    return property(read, doc=doc)
+
+
+def _new_counter(classes: Classes, rules: Rules) -> Any:
+    return (MultilabelCounter if rules.task == "multilabel" else SingleLabelCounter)(classes, rules)
 
 
 def _stays_on_device(predicted: Any) -> bool:
@@ -69,11 +84,17 @@ class MetricLogger:
         classes: A count, or the labels in score-column order. With text classes, integer labels are
             positions in the list. With None they are learnt: integers from 0 to 999,999 mean
             ``range(max + 1)``, and other labels are sorted.
+        task: "classification" for one class a row, or "multilabel" for a column of 0 and 1 for each label.
+            With None it is the first, and a batch that could be either is refused.
+        scores: True to get `top_k_accuracy`, `log_loss`, `brier`, `ece`, AUC and average precision too.
+        score_kind: "probs", "logits", or "ranking" for scores such as margins. With None the first batch
+            settles it, and a later one that contradicts it is refused.
         one_hot: True if `predicted` holds scores or one-hot rows; False if it holds labels. With None,
             one more axis than `target` means scores, and so do floats beside one-hot targets.
         threshold: For one column of binary scores: above it is the second class. 0.5 for probabilities,
-            0 for logits.
-        ignore_index: Rows with this target are dropped, and its class is left out of the averages.
+            0 for logits. For multi-label, a label is given above it, and those are the defaults.
+        ignore_index: Rows with this target are dropped, and its class is left out of the averages. For
+            multi-label, a cell with this target is unknown, as are -1, -100 and NaN.
         class_axis: For scores with more than two axes: 1 for (N, K, ...), or -1 for (N, ..., K). With None it
             is 1, and a shape that fits both is refused unless an earlier batch has settled it.
     """
@@ -82,100 +103,85 @@ class MetricLogger:
         self,
         classes: Any = None,
         *,
+        task: str | None = None,
+        scores: bool = False,
+        score_kind: str | None = None,
         one_hot: bool | None = None,
         threshold: float | None = None,
         ignore_index: Label | None = None,
         class_axis: int | None = None,
     ) -> None:
-        self._rules = Rules.checked(one_hot, threshold, ignore_index, class_axis)
+        rules = Rules.checked(one_hot, threshold, ignore_index, class_axis, task, scores, score_kind)
         declared = Classes(classes)
-        if threshold is not None and declared.fixed and len(declared) != 2:
-            raise InputError(f"threshold is for two classes, got {len(declared):,}.")
-        if isinstance(ignore_index, str) and declared.fixed and not declared.named:
-            raise InputError(f"ignore_index is the text {ignore_index!r}, but the classes are integers.")
-        self._declared = declared.fixed
-        self._start(declared)
+        rules.check_classes(declared)
+        self._start(_new_counter(declared, rules), declared.fixed)
 
-    def _start(self, classes: Classes, cells: Cells | None = None) -> None:
-        self._tally = Tally(cells)
-        self._devices: dict[object, DeviceTally] = {}
-        self._last: tuple[Cells, LabelledCounts] | None = None
-        self._use(classes)
-
-    def _use(self, classes: Classes) -> None:
-        self._classes = classes
-        self._tally.grow(len(classes))
-        self._shortcut = Shortcut(classes, self._rules)
+    def _start(self, counter: Any, declared: bool) -> None:
+        self._counter: SingleLabelCounter | MultilabelCounter = counter
+        self._declared = declared
+        self._transfers: Transfers | None = None
 
     @never_compiled
     def log(self, predicted: Any, target: Any, weight: Any = None) -> None:
         """Count a batch, or one row. Predicted comes first, as in PyTorch and unlike scikit-learn.
 
         `predicted` is (N, ...) labels or (N, K, ...) scores; `target` is (N, ...) labels or (N, K, ...)
-        one-hot rows; `weight` is one number, (N,) or (N, ...). Nothing passed in is kept.
+        one-hot rows; `weight` is one number, (N,) or (N, ...). For multi-label, both are (N, K, ...).
+        Nothing passed in is kept.
 
         Bad input raises `InputError` and changes nothing. On a CUDA device this does not wait to look at
         the values, so a batch with bad ones is left out and raised once, at the next read.
         """
-        labels = self._classes.labels
+        counter = self._counter
+        labels = counter.classes.labels
         if not _stays_on_device(predicted):
-            predicted, target = to_numpy(predicted, labels), to_numpy(target, labels)
-        elif not is_tensor(target):
-            target = to_numpy(target, labels)
-        if predicted.ndim <= 2 and target.ndim <= 2:
-            self._count(predicted, target, weight)
-        elif self._rules.class_axis == -1:
-            weight = weight if weight is None or is_tensor(weight) else to_numpy(weight)
-            self._count(*with_classes_first(predicted, target, weight))
-        else:
-            settles_axis = self._rules.class_axis is None and has_classes_on_axis_1(predicted, target)
-            self._count(predicted, target, weight)
-            if settles_axis:
-                self._rules = replace(self._rules, class_axis=1)
-
-    def _count(self, predicted: Any, target: Any, weight: Any) -> None:
-        if _stays_on_device(predicted):
-            if self._log_on_device(predicted, target, weight):
-                return
-            predicted, target = to_numpy(predicted), to_numpy(target)
-        keys = self._shortcut.keys(predicted, target) if weight is None else None
-        if keys is not None:
-            self._tally.add_keys(keys)
+            counter.log(to_numpy(predicted, labels), to_numpy(target, labels), weight)
             return
-        weight = None if weight is None else to_numpy(weight)
-        batch = read_batch(predicted, target, weight, self._classes, self._rules)
-        if batch is not None:
-            self._use(batch.classes)
-            self._tally.add_rows(batch.target, batch.predicted, batch.weight)
+        target = target if is_tensor(target) else to_numpy(target, labels)
+        if counter.counts_on_device:
+            counter.log(predicted, target, weight)
+            return
+        self._transfers = self._transfers or Transfers()
+        self._transfers.deliver(self._log_on_host, wait=False)
+        self._transfers.start(
+            predicted, target, weight if weight is None or is_tensor(weight) else to_numpy(weight)
+        )
 
-    def _log_on_device(self, predicted: Any, target: Any, weight: Any) -> bool:
-        held = hold(predicted, target, weight, self._classes, self._rules)
-        if held is None:
-            return False
-        classes, batch = held
-        device = predicted.device
-        if device not in self._devices:
-            self._use(classes)
-            self._devices[device] = DeviceTally(device, classes, self._rules, self._tally)
-        self._devices[device].add(batch)
-        return True
+    def _log_on_host(self, predicted: Any, target: Any, weight: Any) -> None:
+        self._counter.log(to_numpy(predicted), to_numpy(target), weight)
 
     def reset(self) -> None:
-        """Forget every row, and any classes that were learnt from them."""
-        self._start(self._classes if self._declared else Classes())
+        """Forget every row, and any classes or kind of score that were learnt from them."""
+        classes = self._counter.classes if self._declared else Classes()
+        self._start(_new_counter(classes, self._counter.rules), self._declared)
 
-    def _cells(self) -> Cells:
-        devices, self._devices = self._devices, {}
-        complaints = [complaint for tally in devices.values() if (complaint := tally.drain())]
-        if complaints:
-            raise InputError(" ".join(complaints))
-        return self._tally.cells()
+    def _settled(self) -> Any:
+        """The counter, once the batches that are on their way from a device have reached it."""
+        transfers, self._transfers = self._transfers, None
+        if transfers is not None:
+            transfers.deliver(self._log_on_host, wait=True)
+            transfers.raise_faults()
+        return self._counter
 
-    def _read(self) -> LabelledCounts:
-        cells = self._cells()
-        if self._last is None or self._last[0] is not cells:
-            self._last = cells, LabelledCounts.of(self._classes, cells, self._rules.ignore_index)
-        return self._last[1]
+    def _read(self) -> Figures:
+        return self._settled().figures()
+
+    def _read_matrix(self, name: str) -> LabelledCounts:
+        figures = self._read()
+        if not isinstance(figures, LabelledCounts):
+            raise self._lacks(name)
+        return figures
+
+    def _lacks(self, name: str) -> InputError:
+        rules = self._counter.rules
+        is_ranked = name.endswith(("roc_auc", "average_precision"))
+        if rules.task == "multilabel" and not is_ranked:
+            return _UnavailableError(
+                f"{name} is for one class a row, and this logger is multi-label. summary() lists its figures."
+            )
+        is_multilabel = name in ("sample_f1", "subset_accuracy", "hamming_loss") or name.startswith("micro_")
+        needs = ["task='multilabel'"] * is_multilabel + ["scores=True"] * (is_ranked or not is_multilabel)
+        return _UnavailableError(f"{name} needs MetricLogger({', '.join(needs)}).")
 
     @property
     def classes(self) -> list[Label]:
@@ -185,16 +191,16 @@ class MetricLogger:
     @property
     def n(self) -> int | float:
         """The number of rows counted, or their total weight."""
-        return self._read().cells.n
+        return self._read().n
 
     @property
     def matrix(self) -> np.ndarray:
         """``matrix[true, predicted]``: int64, or float64 with weights. Refuses over 10,000 classes."""
-        return self._read().cells.matrix()
+        return self._read_matrix("matrix").cells.matrix()
 
     def cells(self) -> list[Cell]:
         """The matrix's non-zero (true, predicted, count), row by row, for any number of classes."""
-        cells = self._read().cells
+        cells = self._read_matrix("cells").cells
         return list(
             map(Cell, cells.true.tolist(), cells.predicted.tolist(), cells.count.tolist(), strict=True)
         )
@@ -202,34 +208,64 @@ class MetricLogger:
     @property
     def support(self) -> np.ndarray:
         """The rows of each true class."""
-        return self._read().cells.margins[1].copy()
+        return self._read().support.copy()
 
-    accuracy = _average("accuracy", "The share of rows that are right.")
-    balanced_accuracy = _average("balanced_accuracy", "Mean recall over the classes found in truth.")
-    macro_precision = _average(
+    accuracy = _figure("accuracy", "The share of rows that are right.")
+    balanced_accuracy = _figure("balanced_accuracy", "Mean recall over the classes found in truth.")
+    macro_precision = _figure(
         "macro_precision", "Mean precision over the classes found; undefined counts as 0."
     )
-    macro_recall = _average("macro_recall", "Mean recall over the classes found; undefined counts as 0.")
-    macro_f1 = _average("macro_f1", "Mean F1 over the classes found in truth or predictions.")
-    macro_iou = _average("macro_iou", "Mean IoU over the classes found in truth or predictions.")
-    micro_precision = _average("micro_precision", "Accuracy, unless the ignored class is predicted.")
-    micro_recall = _average("micro_recall", "The same as accuracy.")
-    micro_f1 = _average("micro_f1", "Accuracy, unless the ignored class is predicted.")
-    weighted_precision = _average("weighted_precision", "Mean precision, weighted by support.")
-    weighted_recall = _average("weighted_recall", "The same as accuracy.")
-    weighted_f1 = _average("weighted_f1", "Mean F1, weighted by support.")
-    mcc = _average("mcc", "Matthews correlation; NaN if truth or predictions hold one class only.")
-    kappa = _average("kappa", "Cohen's kappa.")
+    macro_recall = _figure("macro_recall", "Mean recall over the classes found; undefined counts as 0.")
+    macro_f1 = _figure("macro_f1", "Mean F1 over the classes found in truth or predictions.")
+    macro_iou = _figure("macro_iou", "Mean IoU over the classes found in truth or predictions.")
+    micro_precision = _figure("micro_precision", "Accuracy, unless the ignored class is predicted.")
+    micro_recall = _figure("micro_recall", "The same as accuracy.")
+    micro_f1 = _figure("micro_f1", "Accuracy, unless the ignored class is predicted.")
+    weighted_precision = _figure("weighted_precision", "Mean precision, weighted by support.")
+    weighted_recall = _figure("weighted_recall", "The same as accuracy.")
+    weighted_f1 = _figure("weighted_f1", "Mean F1, weighted by support.")
+    mcc = _figure("mcc", "Matthews correlation; NaN if truth or predictions hold one class only.")
+    kappa = _figure("kappa", "Cohen's kappa.")
 
-    precision = _per_class("precision", "TP / (TP + FP) for each class.")
-    recall = _per_class("recall", "TP / (TP + FN) for each class.")
-    f1 = _per_class("f1", "2TP / (2TP + FP + FN) for each class.")
-    specificity = _per_class("specificity", "TN / (TN + FP) for each class.")
-    iou = _per_class("iou", "TP / (TP + FP + FN) for each class.")
-    class_accuracy = _per_class("class_accuracy", "One against the rest, (TP + TN) / N. See also `recall`.")
+    sample_f1 = _figure("sample_f1", "For multi-label: the mean of each row's F1; undefined counts as 0.")
+    subset_accuracy = _figure("subset_accuracy", "For multi-label: the share of rows with no mistake.")
+    hamming_loss = _figure("hamming_loss", "For multi-label: the share of known cells that are wrong.")
+
+    log_loss = _figure("log_loss", "Mean surprise at the true class, in nats.", "scored")
+    brier = _figure("brier", "The mean squared error of the probabilities.", "scored")
+    ece = _figure("ece", "The mean gap between confidence and accuracy, over 15 bins.", "scored")
+    roc_auc = _figure("roc_auc", "Each class's ROC AUC against the rest.", "ranked")
+    average_precision = _figure("average_precision", "Each class's, against the rest.", "ranked")
+    macro_roc_auc = _figure("macro_roc_auc", "The mean over the classes that have one.", "ranked_averages")
+    macro_average_precision = _figure(
+        "macro_average_precision", "The mean over the classes that have one.", "ranked_averages"
+    )
+    micro_roc_auc = _figure("micro_roc_auc", "For multi-label: that of all the cells.", "ranked_averages")
+    micro_average_precision = _figure(
+        "micro_average_precision", "For multi-label: that of all the cells.", "ranked_averages"
+    )
+
+    precision = _figure("precision", "TP / (TP + FP) for each class.", "class_values")
+    recall = _figure("recall", "TP / (TP + FN) for each class.", "class_values")
+    f1 = _figure("f1", "2TP / (2TP + FP + FN) for each class.", "class_values")
+    specificity = _figure("specificity", "TN / (TN + FP) for each class.", "class_values")
+    iou = _figure("iou", "TP / (TP + FP + FN) for each class.", "class_values")
+    class_accuracy = _figure(
+        "class_accuracy", "One against the rest, (TP + TN) / N. See also `recall`.", "class_values"
+    )
+
+    def top_k_accuracy(self, k: int) -> float:
+        """How often the true class is among the `k` best scored, for `k` up to 255. The lowest class wins a tie."""
+        scores = self._read_matrix("top_k_accuracy").scores
+        if scores is None:
+            raise self._lacks("top_k_accuracy")
+        return scores.top_k(k).value
 
     def interval(self, metric: str) -> tuple[Any, Any]:
-        """The 95% (low, high) of the attribute named `metric`: floats, or arrays for a per-class one."""
+        """The 95% (low, high) of the attribute named `metric`: floats, or arrays for a per-class one.
+
+        They are NaN for a figure that has no interval.
+        """
         counts = self._read()
         if metric in counts.per_class:
             _, low, high = counts.per_class[metric]
@@ -247,7 +283,7 @@ class MetricLogger:
 
         With ``directed=False`` both ways are summed, and the rate is a share of both classes' rows.
         """
-        counts = self._read()
+        counts = self._read_matrix("most_confused")
         pairs = zip(
             *(column.tolist() for column in rates.confused(counts.cells, n, by, directed)), strict=True
         )
@@ -265,15 +301,17 @@ class MetricLogger:
                 f"{name}/{key}": Estimate(value)
                 for key, value in zip(counts.keys, values.tolist(), strict=True)
             }
-        return flat_summary(counts.cells.n, figures, prefix)
+        return flat_summary(counts.n, figures, prefix)
 
     def to_frame(self) -> pd.DataFrame:
         """One row a class, indexed by label: support, and each rate with its `_low` and `_high`."""
         counts = self._read()
-        columns = {"support": counts.cells.margins[1]}
-        for name, arrays in counts.per_class.items():
+        columns = {"support": counts.support}
+        for name, arrays in counts.rates.items():
             columns.update(zip((name, f"{name}_low", f"{name}_high"), arrays, strict=True))
-        return pd.DataFrame(columns, index=pd.Index(list(counts.labels), name="class"), copy=True)
+        return pd.DataFrame(
+            columns | counts.ranked, index=pd.Index(list(counts.labels), name="class"), copy=True
+        )
 
     def plot(
         self,
@@ -287,10 +325,10 @@ class MetricLogger:
 
         Shows `classes`, or else up to 30 of the most confused. The rest make an "other" row and column.
         """
-        counts = self._read()
+        counts = self._read_matrix("plot")
         if not counts.labels:
             raise InputError("There is nothing to plot yet: log a batch first.")
-        shown = most_confused(counts.cells) if classes is None else counts.positions(classes)
+        shown = counts.shown() if classes is None else counts.positions(classes)
         matrix = crop(counts.cells, counts.names, shown)
         return charts.confusion_matrix(matrix, ax, normalize=normalize, truth_axis=truth_axis)
 
@@ -299,8 +337,9 @@ class MetricLogger:
 
     def __repr__(self) -> str:
         # Debuggers call this, so it must not wait for a device or use up its one error.
-        settings = [f"{name}={value!r}" for name, value in asdict(self._rules).items() if value is not None]
-        return f"<MetricLogger of {', '.join([f'{len(self._classes):,} classes', *settings])}>"
+        defaults, given = asdict(Rules()), asdict(self._counter.rules)
+        settings = [f"{name}={value!r}" for name, value in given.items() if value is not defaults[name]]
+        return f"<MetricLogger of {', '.join([f'{len(self._counter.classes):,} classes', *settings])}>"
 
     def _repr_html_(self) -> str:
         return self._read().html()
@@ -309,32 +348,31 @@ class MetricLogger:
         """A new logger with the rows of both, matched by label, and the settings of the first."""
         if not isinstance(other, MetricLogger):
             return NotImplemented
-        ignored = self._rules.ignore_index, other._rules.ignore_index
-        if ignored[0] != ignored[1]:
-            raise InputError("Cannot add loggers whose ignore_index differs: {!r} and {!r}.".format(*ignored))
-        classes, cells = self._classes.joined(self._cells(), other._classes, other._cells())
-        return self._like(classes, cells, self._declared or other._declared)
+        first, second = self._settled(), other._settled()
+        if type(first) is not type(second):
+            raise InputError("Cannot add a multi-label logger to one with one class a row.")
+        for name in ("ignore_index", "scores"):
+            if (own := getattr(first.rules, name)) != (theirs := getattr(second.rules, name)):
+                raise InputError(f"Cannot add loggers whose {name} differs: {own!r} and {theirs!r}.")
+        total = MetricLogger()
+        total._start(first.plus(second), self._declared or other._declared)
+        return total
 
     def __radd__(self, other: int) -> MetricLogger:
         """Lets ``sum(loggers)`` start from 0."""
         if other != 0:
             return NotImplemented
-        return self._like(self._classes.copy(), self._cells(), self._declared)
-
-    def _like(self, classes: Classes, cells: Cells, declared: bool) -> MetricLogger:
-        logger = MetricLogger(**asdict(self._rules))
-        logger._declared = declared
-        logger._start(classes, cells)
-        return logger
+        return self + MetricLogger(**asdict(self._counter.rules))
 
     def state_dict(self) -> dict[str, Any]:
         """Settings, classes and counts as plain values, which JSON and ``torch.load`` take as they are."""
+        counter = self._settled()
         return {
             "version": _STATE_VERSION,
-            "cells": self._cells().state(),
-            "classes": self._classes.state(),
+            **counter.state(),
+            "classes": counter.classes.state(),
             "declared": self._declared,
-            "rules": asdict(self._rules),
+            "rules": asdict(counter.rules),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -342,12 +380,11 @@ class MetricLogger:
         try:
             if state["version"] != _STATE_VERSION:
                 raise ValueError(f"its version is {state['version']}, not {_STATE_VERSION}")
-            classes, rules = Classes.restored(**state["classes"]), Rules.checked(**state["rules"])
-            cells, declared = Cells.restored(len(classes), **state["cells"]), state["declared"]
+            counter = _new_counter(Classes.restored(**state["classes"]), Rules.checked(**state["rules"]))
+            counter.restore(state)
+            self._start(counter, state["declared"])
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"Expected the result of MetricLogger.state_dict(), got {error!r}.") from error
-        self._rules, self._declared = rules, declared
-        self._start(classes, cells)
 
     __getstate__ = state_dict
     __setstate__ = load_state_dict

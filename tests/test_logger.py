@@ -316,7 +316,7 @@ def test_one_nan_anywhere_is_found(shape):
         (np.ones((2, 4, 3)), np.ones((2, 4), int), {}, "Move the class axis"),
         (np.ones((2, 3)) / 3, [[0.7, 0.3, 0], [0, 0.4, 0.6]], {}, "Soft"),
         (np.ones((2, 3)) / 3, [[0.7, 0.3, 0], [0, 0.4, 0.6]], {"one_hot": True}, "Soft"),
-        (np.ones((1, 3)) / 3, [[1, 1, 0]], {"one_hot": True}, "Multi-label"),
+        (np.ones((1, 3)) / 3, [[1, 1, 0]], {"one_hot": True}, "task=.multilabel"),
         ([1, 0], [[0.1, 0.9], [0.8, 0.2]], {}, "predicted comes first"),
         ([[0, 1], [1, 0]], [[0, 1], [1, 0]], {}, "one_hot"),
         ([[0.1, 0.9]], [1], {"one_hot": False}, "one_hot=False"),
@@ -563,3 +563,20 @@ def test_a_bad_state_changes_nothing(change):
 )
 def test_a_frames_columns_go_by_name_only_if_named_after_the_classes(classes, columns, winner):
     assert logged(pd.DataFrame([[0.1, 0.7, 0.2]], columns=columns), [winner], classes).accuracy == 1
+
+
+@given(st.data(), st.integers(2, 4))
+def test_narrow_float32_batches_count_as_any_others(data, k):
+    def outcome(dtype):
+        m = MetricLogger(k)
+        try:
+            for _ in range(2):
+                m.log(np.array(scores, dtype, order="F"), np.array(target))
+        except InputError as error:
+            return str(error)
+        return pickle.loads(pickle.dumps(m)).cells()
+
+    score = st.sampled_from([0.0, -0.0, 0.5, 0.5, 1.0, 1.0, -np.inf, np.inf, NAN])
+    row = st.tuples(st.tuples(*[score] * k), st.sampled_from([0, 1, 0, 1, 2, -1, -100]))
+    scores, target = zip(*data.draw(st.lists(row, min_size=1, max_size=3)), strict=True)
+    assert outcome(np.float32) == outcome(np.float64)

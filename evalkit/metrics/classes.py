@@ -100,6 +100,15 @@ class Classes:
             )
         return self if self.fixed else Classes(width)
 
+    def check_same_columns(self, joined: Classes) -> None:
+        """Refuse to add what is kept by column to the same for `joined`, unless the columns line up."""
+        are_positions = self.counted and joined.by_position and len(self) == len(joined)
+        if not are_positions and list(self.labels) != list(joined.labels):
+            raise InputError(
+                f"Cannot add the columns {self._listing()} to {joined._listing()}. Give both loggers the same "
+                "classes, in the same order."
+            )
+
     def positions(self, advice: str = "", /, **labels: np.ndarray | Text) -> list[np.ndarray]:
         """The positions of each set of (N,) labels from `as_labels`; its keyword names it in messages.
 

@@ -15,10 +15,16 @@ from torch import Tensor
 
 from evalkit.errors import InputError
 from evalkit.metrics.arrays import to_numpy
-from evalkit.metrics.batches import Rules, numeric_weights, spread_weights, with_columns
+from evalkit.metrics.batches import (
+    Rules,
+    could_be_label_columns,
+    numeric_weights,
+    spread_weights,
+    with_columns,
+)
 from evalkit.metrics.classes import Classes
 from evalkit.metrics.counts import Cells, Tally
-from evalkit.metrics.labels import Text, arrange, as_labels, not_hot, shapes_decide
+from evalkit.metrics.labels import Text, arrange, as_labels, could_be_multilabel, not_hot, shapes_decide
 
 DENSE_LIMIT = 4096  # classes; their counts then take 134 MB
 _MOST_BATCHES = 128
@@ -29,8 +35,8 @@ _FAULTS = {
     "nan": "predicted has NaN scores",
     "target": "{target}, got {value:g}",
     "predicted": "{predicted}, got {value:g} (one column of binary scores needs threshold)",
-    "hot": "Expected one-hot targets, a single 1 among zeros (for label maps, pass one_hot=False)",
-    "ambiguous": "predicted and target could be one-hot rows or label maps (pass one_hot=True or False)",
+    "hot": "Expected one-hot targets, a single 1 among zeros (for maps pass one_hot=False, for multi-label task)",
+    "ambiguous": "predicted and target could be one-hot rows, label maps or multi-label rows (pass one_hot or task)",
     "weight": "Expected finite weights of 0 or more, got {value:g}",
 }
 
@@ -69,6 +75,8 @@ def hold(
         if one_hot or not classes.fixed:
             return None
         one_hot, ambiguous = _guess(predicted, target, len(classes), rules.threshold)
+        if ambiguous is not None and could_be_label_columns(predicted, target, classes, rules):
+            ambiguous = ambiguous | could_be_multilabel(predicted, target)
     batch = arrange(predicted, target, one_hot, rules.threshold)
     classes = with_columns(classes, batch)
     if not classes.fixed:

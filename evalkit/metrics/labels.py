@@ -17,6 +17,7 @@ _THRESHOLD_HINT = (
     "For one column of binary scores, pass threshold (0.5 for probabilities, 0 for logits); "
     "for one score a class, put the classes on axis 1."
 )
+_MULTILABEL_HINT = "For several labels a row, pass task='multilabel'."
 _SOFT_HINT = (
     "Soft (mixup or smoothed) targets have no one true class: pass the labels. "
     "Check too that predicted comes first and target second."
@@ -64,7 +65,7 @@ def arrange(
         predicted = predicted[None] if predicted.ndim < 2 else predicted
     elif predicted.ndim == 0:
         predicted = predicted[None]
-    elif one_hot and threshold is None and predicted.ndim == target.ndim == 1 and _is_hot(target[None]):
+    elif one_hot and threshold is None and predicted.ndim == target.ndim == 1 and is_hot(target[None]):
         predicted, target = predicted[None], target[None]
     column = target.ndim > 1 and target.shape[1] == 1 and _is_column(target, predicted)
     if column:
@@ -165,12 +166,12 @@ def _alike_are_scores(predicted: Any, target: Any, one_hot: bool | None, thresho
         return False
     if one_hot is not None:
         return one_hot and threshold is None
-    if not _is_hot(target):
+    if not is_hot(target):
         return False
-    if not is_float(predicted) and _is_hot(predicted):
+    if not is_float(predicted) and is_hot(predicted):
         raise InputError(
             f"predicted and target, of shape {predicted.shape}, could both be one-hot rows or maps of the "
-            "labels 0 and 1. Pass one_hot=True or one_hot=False to say which."
+            f"labels 0 and 1. Pass one_hot=True or one_hot=False to say which. {_MULTILABEL_HINT}"
         )
     return is_float(predicted)
 
@@ -180,7 +181,17 @@ def not_hot(rows: Any) -> Any:
     return ((rows == 1).sum(1) != 1) | ((rows != 0).sum(1) != 1)
 
 
-def _is_hot(rows: np.ndarray) -> bool:
+def could_be_multilabel(predicted: Any, target: Any) -> Any:
+    """Whether numbers could be scores or 0/1 decisions, beside targets of 0, 1 or unknown. Tensors work too."""
+
+    def holds_flags(values: Any) -> Any:
+        return ((values == 0) | (values == 1) | (values < 0) | (values != values)).all()
+
+    return holds_flags(target) if is_float(predicted) else holds_flags(target) & holds_flags(predicted)
+
+
+def is_hot(rows: np.ndarray) -> bool:
+    """Whether every one of (N, K, ...) rows is one-hot."""
     # Label maps nearly always fail on their first row, which saves reading the rest.
     return rows.dtype.kind in "biuf" and not not_hot(rows[:1]).any() and not not_hot(rows).any()
 
@@ -195,7 +206,7 @@ def hot_positions(target: np.ndarray, keep: np.ndarray | None = None) -> np.ndar
     if bad.any():
         raise InputError(
             f"Expected one-hot targets, a single 1 among zeros, but not so in {rows_of(bad)}. "
-            f"Multi-label targets are not supported. {_SOFT_HINT}"
+            f"{_MULTILABEL_HINT} {_SOFT_HINT}"
         )
     return target.argmax(1)
 

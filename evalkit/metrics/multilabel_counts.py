@@ -63,8 +63,11 @@ class Outcomes(NamedTuple):
 
 
 def _count(mask: np.ndarray, axis: int) -> np.ndarray:
+    if not any(mask.strides):  # one value stands for every cell
+        return np.full(mask.shape[1 - axis], mask.shape[axis] * mask[:1, :1].sum())
     # The narrowest sum that cannot overflow is several times as fast as one in int64.
-    return mask.view(np.uint8).sum(axis, dtype=np.min_scalar_type(mask.shape[axis])).astype(np.int64)
+    narrow = np.min_scalar_type(mask.shape[axis])
+    return np.einsum(mask.view(np.uint8), [0, 1], [1 - axis], dtype=narrow).astype(np.int64)
 
 
 def label_averages(labels: Outcomes) -> Arrays:

@@ -101,6 +101,18 @@ class Softmax:
         odds = self._losers(self.block[chosen][:, None], self.others[chosen][:, None])[:, 0]
         return np.where(columns == self.top, self._winners(), odds)
 
+    def rank_keys(self) -> np.ndarray:
+        """(N, K) keys in the order of `log_odds`, at a fraction of its cost.
+
+        Up to a probability of a half they are its logarithm. Only winners lie above, where that would saturate.
+        """
+        keys = self.block - self.best[:, None]
+        keys -= np.log1p(self.total * self.scale)[:, None]
+        odds = self._winners()
+        sure = np.flatnonzero(odds > 0)
+        keys[sure, self.top[sure]] = odds[sure] - np.log(2, dtype=odds.dtype)
+        return keys
+
     def _winners(self) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return self.best - self.second - np.log(self.total)
@@ -137,17 +149,22 @@ class Keys:
 
 
 def score_rows(
-    block: np.ndarray, top: np.ndarray, target: np.ndarray, predicted: np.ndarray, keys: Keys
+    block: np.ndarray,
+    top: np.ndarray,
+    target: np.ndarray,
+    predicted: np.ndarray,
+    keys: Keys,
+    softmax: Softmax | None = None,
 ) -> dict[str, np.ndarray]:
     """Reduce (N, K) scores, whose argmax is `top`, to (N,) columns.
 
     `rank` is the true class's, from 0 and capped at 255, and `_key` is what that class is ranked by. `lead` is
     the best score's over the second, and `margin` the same as a probability where there is one. Only
-    probabilities and logits give `confidence`, `log_loss` and `brier`.
+    probabilities and logits give `confidence`, `log_loss` and `brier`. Pass the logits' `softmax` if it is at hand.
     """
     given, block, rows = block.dtype, floats(block), np.arange(len(block))
     if keys.kind == "logits":
-        softmax = Softmax(block, top)
+        softmax = softmax or Softmax(block, top)
         key = softmax.log_odds(target)
         best = np.exp(softmax.log_probability(top))
         margin = best * (1 - softmax.scale)

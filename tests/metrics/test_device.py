@@ -69,7 +69,7 @@ def test_the_device_counts_as_the_host_does(case, dense_limit, device, monkeypat
         host.log(predicted, target, weight)
         rest = (target, weight) if where == "numpy" else (on(where, target), on(where, weight))
         m.log(on(device, predicted), *rest)
-    assert m._devices
+    assert m._counter.devices
     assert_allclose(m.matrix, host.matrix)
     assert m.matrix.dtype == host.matrix.dtype
     assert m.summary() == pytest.approx(host.summary())
@@ -92,7 +92,7 @@ def test_log_reads_no_value(case, monkeypatch):
         m.log(on("meta", predicted), target, weight)
     m.log(on("meta", predicted), target, weight)
     repr(m)
-    (tally,) = m._devices.values()
+    (tally,) = m._counter.devices.values()
     assert tally._counted >= 4
     with pytest.raises((RuntimeError, NotImplementedError)):
         _ = m.accuracy
@@ -174,7 +174,7 @@ def test_buffers_may_be_reused_and_graphs_are_dropped(device):
     target, weight = torch.tensor([1, 1], device=device), torch.ones(2, device=device, requires_grad=True)
     m.log(scores, target, weight)
     m.log(target, target)
-    (tally,) = m._devices.values()
+    (tally,) = m._counter.devices.values()
     assert not any(tensor.requires_grad for tensor in tally._sums.values())
     for tensor in scores, target, weight:
         tensor.detach().zero_()

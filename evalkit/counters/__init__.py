@@ -1,0 +1,1 @@
+"""What `MetricLogger` keeps, with one counter for each task."""
