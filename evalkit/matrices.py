@@ -13,6 +13,7 @@ from evalkit.metrics import rates
 from evalkit.metrics.counts import Cells
 
 FULL_MATRIX = 30  # classes; beyond this, pairs and groups take the matrix's place
+MOST_PARENTS = 60  # at the top of a hierarchy, for its matrix to be drawn
 _OUTCOMES = {True: "hit", False: "miss"}
 _SHORT_LABEL = 10  # characters, which even a phone has room for
 _ROOMY = 12  # classes; beyond this, squares are small and figures short
@@ -71,12 +72,12 @@ class CroppedMatrix:
     has_other: bool  # whether a last row and column stand for all the rest; their cell mixes right and wrong
 
 
-def most_confused(cells: Cells) -> list[int]:
+def most_confused(cells: Cells, most: int = FULL_MATRIX) -> list[int]:
     """The positions of all classes or, if there are too many to show, of those in the most confused pairs."""
     pairs = rates.confused(cells, FULL_MATRIX**2)
     commonest = np.argsort(-cells.margins[1], kind="stable")[:FULL_MATRIX]
     ranked = np.concatenate([np.stack([pairs.true, pairs.predicted], 1).ravel(), commonest])
-    return sorted(list(dict.fromkeys(ranked.tolist()))[:FULL_MATRIX])
+    return sorted(list(dict.fromkeys(ranked.tolist()))[:most])
 
 
 def crop(cells: Cells, classes: Sequence[str], shown: Sequence[int]) -> CroppedMatrix:

@@ -35,10 +35,11 @@ TYPES: tuple[tuple[str, Any, str], ...] = (
     (
         "True or False",
         Integral | np.bool,
-        "no_images check_pictures same_order no_group per_group common_rows free_text",
+        "no_images check_pictures same_order no_group per_group common_rows free_text ordinal",
     ),
     ("a string or a list", Iterable, "by drop where"),
     ("a path, a list or a count", Iterable | PathLike | Integral, "classes"),
+    ("a path or a mapping", str | PathLike | Mapping, "hierarchy"),
     ("a mapping such as {'accuracy': 0.9}", Mapping, "minimum maximum"),
     ("a concurrent.futures.Executor", concurrent.futures.Executor, "executor"),
 )

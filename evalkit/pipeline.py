@@ -17,7 +17,7 @@ from evalkit.errors import InputError
 from evalkit.metrics.metric import measure
 from evalkit.metrics.rows import RowTable
 from evalkit.metrics.thresholds import ThresholdChoice, ThresholdRule
-from evalkit.reading.corrections import describe_rows, read_corrections, run_digest
+from evalkit.reading.corrections import describe_rows, read_corrections, run_digest, with_labels
 from evalkit.runs.run import Rows, Run
 from evalkit.tasks import TASKS
 from evalkit.tasks.task import Task
@@ -73,13 +73,11 @@ def _tabulate(
 def _apply_corrections(run: Run, task: Task, settings: Settings) -> tuple[Run, Corrections | None]:
     if settings.corrections is None:
         return run, None
-    rows, labels = read_corrections(settings.corrections, run)
-    target = run.rows.target.copy()
-    target[rows] = labels
+    corrected = with_labels(run, *read_corrections(settings.corrections, run))
     before = measure(task.metrics, _tabulate(run, task, settings)[1])
-    changed = np.flatnonzero(target != run.rows.target)
-    given = tuple(zip(run.rows.names(changed), (run.classes[k] for k in target[changed]), strict=True))
-    return replace(run, rows=replace(run.rows, target=target)), Corrections(len(changed), before, given)
+    changed = np.flatnonzero(corrected.target != run.rows.target)
+    given = tuple(zip(run.rows.names(changed), corrected.label_texts(changed, run.classes), strict=True))
+    return replace(run, rows=corrected), Corrections(len(changed), before, given)
 
 
 def _measure(
@@ -99,6 +97,7 @@ def _measure(
         headline=tuple(name for name in task.headline(rows) if name in metrics)[:HEADLINE],
         baseline=baseline,
         baseline_class=baseline_class,
+        constant=task.wording.constant,
         error_metric=task.error.name,
         depth=settings.depth,
         on_training_rows=run.rows.is_training,

@@ -23,13 +23,13 @@ def _run(context: Context) -> tuple[Balance, ...]:
     if not run.classes:
         return tuple(Balance(split.split, len(split.target), ()) for split in splits) if splits[1:] else ()
     return tuple(
-        Balance(
-            split.split,
-            len(split.target),
-            tuple(np.bincount(split.target, minlength=len(run.classes)).tolist()),
-        )
-        for split in splits
+        Balance(split.split, len(split.target), _counts(split, len(run.classes))) for split in splits
     )
+
+
+def _counts(split: Rows | Reference, k: int) -> tuple[int, ...]:
+    labels = split.target if split.label_sets is None else split.label_sets.true.labels
+    return tuple(np.bincount(labels, minlength=k).tolist())
 
 
 def _table(splits: tuple[Balance, ...], results: Results) -> Columns:

@@ -13,6 +13,7 @@ from evalkit.analysis.results import Results
 from evalkit.errors import counted
 from evalkit.formatting import percent
 from evalkit.metrics import rates
+from evalkit.metrics.counts import Cells
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.metric import measure
 from evalkit.metrics.sampled_rates import confusion_cells, weighted_cells
@@ -37,13 +38,18 @@ def weakest_first(per_class: Iterable[ClassResult]) -> list[tuple[int, ClassResu
     return sorted(enumerate(per_class), key=standing)
 
 
-def _run(context: Context) -> tuple[ClassResult, ...]:
-    cells = context.rows.cached(confusion_cells)
-    columns = measure(context.task.class_metrics, context.rows)
+def largest_confusions(cells: Cells) -> dict[int, tuple[int, int]]:
+    """For each class with errors, the class that takes most of them, and how many."""
     pairs = rates.confused(cells, None)
     _, first = np.unique(pairs.true, return_index=True)  # pairs come largest first
     largest = zip(pairs.predicted[first].tolist(), pairs.count[first].tolist(), strict=True)
-    mistaken_for = dict(zip(pairs.true[first].tolist(), largest, strict=True))
+    return dict(zip(pairs.true[first].tolist(), largest, strict=True))
+
+
+def _run(context: Context) -> tuple[ClassResult, ...]:
+    cells = context.rows.cached(confusion_cells)
+    columns = measure(context.task.class_metrics, context.rows)
+    mistaken_for = largest_confusions(cells)
     _, support, predicted = (margin.tolist() for margin in cells.margins)
     return tuple(
         ClassResult(

@@ -74,6 +74,8 @@ def _findings(pairs: tuple[Pair, ...], context: Context) -> Iterator[Finding]:
     if k < 3:
         return
     (pair,) = confused_pairs(cells, 1, directed=False)
+    if table.no_answer in (pair.true, pair.predicted):  # which has a finding of its own
+        return
     a, b, missed = pair.true, pair.predicted, support - hits
     errors = np.flatnonzero(table.wrong & np.isin(table.target, (a, b)))
     between, level = np.isin(table.predicted[errors], (a, b)), np.zeros(len(errors), np.int8)

@@ -32,11 +32,7 @@ class Decision:
 
 def with_positive(run: Run) -> Run:
     """The run with its positive class settled, if it has two. Where nothing names one, it is the rarer."""
-    if (
-        run.positive is not None
-        or len(run.classes) - (run.no_answer is not None) != 2
-        or run.rows.target.ndim > 1
-    ):
+    if run.positive is not None or len(run.classes) - (run.no_answer is not None) != 2:
         return run
     sizes = np.bincount(run.rows.target, minlength=2)
     if sizes.min() == 0 or sizes[0] == sizes[1]:  # by name, so that the order of the classes plays no part
@@ -125,10 +121,11 @@ def _to_json(decision: Decision | None, results: Results) -> dict[str, Any]:
     if decision is None:
         return {}
     data = {"positive": results.classes[decision.positive], "threshold": decision.threshold}
-    if choice := decision.choice:
-        chosen = {"rule": choice.rule, "split": choice.split, "n": choice.n, "cross_fitted": choice.parts > 0}
-        data["threshold_choice"] = chosen
-    return data
+    return data | ({"threshold_choice": choice_json(decision.choice)} if decision.choice else {})
+
+
+def choice_json(choice: ThresholdChoice) -> dict[str, Any]:
+    return {"rule": choice.rule, "split": choice.split, "n": choice.n, "cross_fitted": choice.parts > 0}
 
 
 DECISION = Analysis("decision", _run, to_json=_to_json, is_cheap=True)

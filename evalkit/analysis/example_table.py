@@ -49,6 +49,10 @@ def _descending(column: str) -> Callable[[RowTable], np.ndarray | None]:
 
 
 ORDERS = frozendict(
+    far=Order("Farthest miss first", _descending("distance")),
+    labels=Order("Most wrong labels first", lambda rows: -rows.loss),
+    missed=Order("Most missed first", _descending("missed")),
+    extra=Order("Most wrongly given first", _descending("extra")),
     confident=Order("Most confident first", _descending("confidence")),
     close=Order(
         "Closest call first", lambda rows: rows.columns.get("margin", rows.columns.get("confidence"))

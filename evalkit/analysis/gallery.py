@@ -9,8 +9,10 @@ import numpy as np
 
 from evalkit.analysis.example_table import MOST_ROWS, ExampleTable, example_table, shortened, shown_value
 from evalkit.errors import counted, listing
+from evalkit.metrics.label_sets import MultiLabels
+from evalkit.metrics.multilabel_metrics import label_outcomes
 from evalkit.metrics.rows import RowTable
-from evalkit.metrics.scores import probabilities
+from evalkit.metrics.scores import label_probabilities, probabilities
 from evalkit.runs import arrow
 from evalkit.runs.masking import masked
 from evalkit.runs.run import Rows
@@ -31,8 +33,8 @@ class Example:
     """A row with all that a page can show of it."""
 
     id: str
-    true: float  # a class position, or a value
-    predicted: float
+    true: Any  # a class position, a value, or a tuple of positions
+    predicted: Any
     confidence: float = math.nan
     margin: float = math.nan  # the best score's lead over the second
     loss: float = math.nan  # log loss, or absolute error
@@ -82,13 +84,15 @@ class Mistakes:
     true: np.ndarray
     predicted: np.ndarray
     confidence: np.ndarray | None
+    label_sets: MultiLabels | None = None
 
 
 def worst_first(table: RowTable, rows: np.ndarray, most: int | None = None) -> np.ndarray:
-    """The `most` worst of these wrong rows: those with the largest loss, and among equals the most confident."""
+    """The `most` worst of these wrong rows: by their loss or distance, and among equals by their confidence."""
     # The log loss or the margin settles confidences that saturate. The last key decides first.
     columns = table.columns.get("log_loss", table.columns.get("margin")), table.columns.get("confidence")
     keys = [column for column in columns if column is not None] if table.loss.dtype == bool else [table.loss]
+    keys += [table.columns["distance"]] if "distance" in table.columns else []
     if not keys:
         return rows[:most]
     if most is not None and len(rows) > most:
@@ -104,12 +108,15 @@ def worst_examples(table: RowTable, rows: np.ndarray) -> tuple[int, ...]:
 
 def list_mistakes(source: Rows, table: RowTable, worst: np.ndarray) -> Mistakes:
     confidence = table.columns["confidence"][worst] if "confidence" in table.columns else None
-    return Mistakes(worst, source.keys(worst), table.target[worst], table.predicted[worst], confidence)
+    sets = table.label_sets and table.label_sets.subset(worst)
+    return Mistakes(worst, source.keys(worst), table.target[worst], table.predicted[worst], confidence, sets)
 
 
 def choose_mistakes(table: RowTable, worst: np.ndarray, pictures: Pictures | None, most: int) -> np.ndarray:
     """Those of the `worst` rows that a page has room for: `most`, or fewer if their `pictures` are large."""
     budget = _room(pictures, worst, most)
+    if not table.has_one_class:
+        return worst[:budget]
     leading, rest = np.split(worst, [min(LEADING, budget // 2)])
     cells = table.target[rest], table.predicted[rest]
     return np.concatenate(
@@ -199,8 +206,12 @@ def _held_rows(table: RowTable, cited: np.ndarray) -> np.ndarray:
 def _correct(table: RowTable, classes: list[int]) -> dict[int, tuple[int, ...]]:
     """The first rows that each class gets right: ordinary ones, rather than the most confident."""
     classes = classes[:CORRECT_CLASSES]
-    right = np.flatnonzero(np.isin(table.target, classes) & ~table.wrong)
-    target = table.target[right]
+    if table.label_sets is None:
+        right = np.flatnonzero(np.isin(table.target, classes) & ~table.wrong)
+        target = table.target[right]
+    else:
+        hits = table.cached(label_outcomes).hits
+        right, target = hits.rows, hits.labels
     found = {k: tuple(right[target == k][:CORRECT_A_CLASS].tolist()) for k in sorted(classes)}
     return {k: rows for k, rows in found.items() if rows}
 
@@ -216,8 +227,8 @@ def examples(
     fields: dict[str, Sequence[Any]] = {
         "id": [masked(name) for name in rows.names(wanted)],
         "row": wanted.tolist(),
-        "true": table.target[wanted].tolist(),
-        "predicted": table.predicted[wanted].tolist(),
+        "true": table.labels("true", wanted),
+        "predicted": table.labels("predicted", wanted),
     }
     columns_by_field = {
         "confidence": "confidence",
@@ -228,7 +239,8 @@ def examples(
         if column in table.columns:
             fields[name] = table.columns[column][wanted].tolist()
     if table.scores and len(wanted):
-        fields["top"] = _top(probabilities(table.scores.matrix.take(wanted), table.scores.keys.kind))
+        scores, kind = table.scores.matrix.take(wanted), table.scores.keys.kind
+        fields["top"] = _top((probabilities if table.has_one_class else label_probabilities)(scores, kind))
     if rows.pictures is not None:
         fields["file"] = [name and masked(name) for name in rows.pictures.names(wanted)]
         if images:

@@ -171,7 +171,7 @@ def _source(context: Context) -> NeighbourSource | None:
 
 
 def _run(context: Context) -> Neighbours | None:
-    has_one_class = context.rows.classes and context.rows.target.ndim == 1
+    has_one_class = context.rows.has_one_class
     source = _source(context) if context.settings.images and has_one_class else None
     if source is None:
         return None

@@ -58,6 +58,7 @@ class Results:
 
     analyses: Mapping[str, Any]  # results by key
     gallery: Gallery
+    constant: str = "the mean"  # `baseline_answer`, where there is no `baseline_class`
     findings: tuple[Finding, ...] = ()  # all of them, most important first; outputs lead with five
     skipped: tuple[Skipped, ...] = ()
     row_sets: tuple[RowSet, ...] = ()
@@ -78,4 +79,4 @@ class Results:
 
     @property
     def baseline_answer(self) -> str:
-        return "the mean" if self.baseline_class is None else f"“{self.classes[self.baseline_class]}”"
+        return self.constant if self.baseline_class is None else f"“{self.classes[self.baseline_class]}”"

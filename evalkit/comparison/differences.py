@@ -8,6 +8,7 @@ import numpy as np
 
 from evalkit.analysis.gallery import examples, spread_across_cells
 from evalkit.comparison.changes import CellChange, ChangedRow, ClassChange, MetricChange
+from evalkit.comparison.label_differences import both_mixups, label_changes, lined_up
 from evalkit.comparison.seeds import Contest
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.estimate import Estimate, TestedChange
@@ -30,6 +31,8 @@ def metric_changes(metrics: Iterable[Metric], contest: Contest) -> dict[str, Met
 
 
 def _both_cells(pair: PairedRows) -> list[Cells]:
+    if pair.base.label_sets is not None:
+        return both_mixups(pair)
     return [Cells.of(pair.base.target, predicted, len(pair.classes)) for predicted in pair.predicted]
 
 
@@ -37,6 +40,8 @@ def class_changes(pair: PairedRows, is_tested: bool = True) -> tuple[ClassChange
     """The classes that have rows, with p-values that are not corrected yet."""
     if not pair.classes:
         return ()
+    if pair.base.label_sets is not None:
+        return label_changes(pair, is_tested)
     target, k, (wrong, new_wrong) = pair.base.target, len(pair.classes), pair.both(lambda rows: rows.wrong)
     support = np.bincount(target, minlength=k).tolist()
     fixed = np.bincount(target[wrong > new_wrong], minlength=k).tolist()
@@ -84,13 +89,17 @@ def changed_rows(
     confidence = pair.both(lambda table: table.columns.get("confidence", table.loss))[worse][rows]
     rows = rows[np.lexsort((-confidence.astype(float), -gap))]
     target = pair.base.target
-    rows = rows[spread_across_cells(target[rows], pair.predicted[worse][rows], len(pair.classes), budget)]
+    k = len(pair.classes) * pair.base.has_one_class
+    rows = rows[spread_across_cells(target[rows], pair.predicted[worse][rows], k, budget)]
 
     before = examples(runs[0].rows, replace(pair.base, scores=None), rows, images=images)
     own = rows if pair.order is None else pair.order[rows]
     needs_images = images and not all(example.picture for example in before)
     after = examples(runs[1].rows, replace(pair.new, scores=None), own, images=needs_images)
     predicted = pair.predicted[1][rows].tolist()
+    if pair.base.label_sets is not None:
+        new = pair.cached(lined_up)[1]
+        predicted = (new.hits.take(rows) | new.alarms.take(rows)).named(range(len(pair.classes)))
     return tuple(
         ChangedRow(
             a.id,

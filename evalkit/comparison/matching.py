@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalkit.errors import Advice, InputError, listing
+from evalkit.metrics.label_sets import set_text
 from evalkit.metrics.rows import relabelled
 from evalkit.runs import arrow
 from evalkit.runs.ledger import SetAside
@@ -125,7 +126,8 @@ def _same_truth(base: Matched, new: Matched, classes: tuple[str, ...], task: Tas
     """The new run, once its targets are known to be those of the base."""
     order = slice(None) if new.order is None else new.order
     ours, theirs = base.run.rows.target, new.run.rows.target[order]
-    agree = task.same_truth(ours, relabelled(theirs, new.run.classes, classes))
+    has_sets = base.run.rows.label_sets is not None  # whose fingerprints go by the labels' names
+    agree = task.same_truth(ours, theirs if has_sets else relabelled(theirs, new.run.classes, classes))
     if not agree.all():
         raise _different_truths(base.run, new, theirs, np.flatnonzero(~agree))
     if classes:
@@ -135,10 +137,16 @@ def _same_truth(base: Matched, new: Matched, classes: tuple[str, ...], task: Tas
     return replace(new, run=replace(new.run, rows=replace(new.run.rows, target=target)))
 
 
+def _truth(run: Run, row: int) -> object:
+    if run.rows.label_sets is not None:
+        return set_text(run.rows.label_sets.true.row(row), run.classes)
+    return run.classes[run.rows.target[row]] if run.classes else run.rows.target[row].item()
+
+
 def _different_truths(base: Run, new: Matched, theirs: np.ndarray, rows: np.ndarray) -> InputError:
     first, second = (
-        run.classes[target[rows[0]]] if run.classes else target[rows[0]].item()
-        for run, target in ((base, base.rows.target), (new.run, theirs))
+        _truth(base, rows[0]),
+        _truth(new.run, rows[0] if new.order is None else new.order[rows[0]]),
     )
     if base.classes and set(base.classes).isdisjoint(new.run.classes):
         remedy = "They share no class name: give both the same names with --classes."

@@ -33,13 +33,19 @@ def average_of(metric: Metric, average: str) -> tuple[str, str, str]:
 
 
 def _no_answer_rate(rows: RowTable) -> Estimate | None:
-    return None if rows.no_answer is None else rows.sampling.proportion(rows.predicted == rows.no_answer)
+    return rows.sampling.proportion(~rows.columns["answered"]) if "answered" in rows.columns else None
+
+
+def _has_right_parent(rows: RowTable) -> np.ndarray:
+    assert rows.hierarchy is not None
+    parents = np.append(rows.hierarchy.parents, -1)  # for no answer
+    return np.asarray(parents[rows.target] == parents[rows.predicted])
 
 
 def _answered_accuracy(rows: RowTable) -> Estimate | None:
-    if rows.no_answer is None:
+    if "answered" not in rows.columns:
         return None
-    answered = rows.take(np.flatnonzero(rows.predicted != rows.no_answer))
+    answered = rows.take(np.flatnonzero(rows.columns["answered"]))
     return answered.sampling.proportion(~answered.wrong)
 
 
@@ -87,12 +93,20 @@ LABEL_METRICS = (
     *(_overall_rate(*average_of(metric, "weighted")) for metric in (PRECISION, F1)),
     *(replace(metric, bounds=(-1, 1), is_share=False) for metric in (_MCC, _KAPPA)),
     Metric(
+        "superclass_accuracy",
+        "Superclass accuracy",
+        "The share of rows predicted as a class with the right parent.",
+        better="higher",
+        compute=lambda rows: rows.hierarchy and rows.sampling.proportion(_has_right_parent(rows)),
+        paired=lambda pair: pair.change(_has_right_parent),
+    ),
+    Metric(
         "no_answer_rate",
         "No answer",
         "The share of rows that the model left unanswered. They count as wrong.",
         better="lower",
         compute=_no_answer_rate,
-        paired=lambda pair: pair.change(lambda rows: rows.predicted == rows.no_answer),
+        paired=lambda pair: pair.change(lambda rows: ~rows.columns["answered"]),
     ),
     Metric(
         "answered_accuracy",

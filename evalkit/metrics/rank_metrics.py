@@ -137,12 +137,12 @@ def _class_aucs(rows: RowTable) -> list[Estimate] | None:
     if len(rankings.classes) == 2:
         return [one.estimate(AUC) for one in rows.cached(_each_of_two)]
     return [
-        one.roc_auc_estimate(_design_effect(rows, one, members))
+        one.roc_auc_estimate(design_effect(rows, one, members))
         for one, members in zip(rankings.classes, rankings.members, strict=True)
     ]
 
 
-def _design_effect(rows: RowTable, one: OneVsRest, members: np.ndarray) -> float:
+def design_effect(rows: RowTable, one: OneVsRest, members: np.ndarray) -> float:
     """That of a class's own rows, which hold most of its AUC's variance."""
     if rows.sampling.is_plain or not one.defined:
         return 1.0

@@ -86,10 +86,10 @@ def _count_negatives(
         if size and stop > start:
             own = positives.keys[start:stop]
             if weights is None:
-                counts[:, start:stop] = _places(column[:size], own)
+                counts[:, start:stop] = places_among(column[:size], own)
             else:
                 order = column.argsort()[:size]
-                counts[:, start:stop] = _running(weights[order])[_places(column[order], own)]
+                counts[:, start:stop] = _running(weights[order])[places_among(column[order], own)]
     return _Counted(counts, [sample])
 
 
@@ -98,7 +98,7 @@ def _running(values: np.ndarray) -> np.ndarray:
     return np.cumulative_sum(values, include_initial=True)
 
 
-def _places(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
+def places_among(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
     """(2, M): how many of `ordered` lie under each of `values`, and how many no higher."""
     under = ordered.searchsorted(values)
     places = np.array([under, under])
@@ -136,6 +136,11 @@ class OneVsRest:
     def _alarms(self) -> np.ndarray:
         """The negatives that score at least as high as each distinct key."""
         return np.maximum(np.subtract(self.negatives, self.under[self._steps[0]], dtype=float), 0)
+
+    def steps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each distinct key of a positive, ascending, with the positives and the negatives at or above it."""
+        first, _, hits = self._steps
+        return self.keys[first], hits, self._alarms
 
     def average_precision(self) -> float:
         if not self.defined:
@@ -214,7 +219,7 @@ class OneVsRest:
         first, sizes, hits = self._steps
         influence = np.zeros((2, len(keys)))
         rows = np.flatnonzero(keys >= self.keys[0])  # few, for a decent model
-        places = _places(self.keys[first], keys[rows])
+        places = places_among(self.keys[first], keys[rows])
         outscored = _running(sizes)[places].mean(axis=0)
         influence[0, rows] = -outscored / self.negatives
         influence[1, rows] = -_running(sizes * hits / (hits + self._alarms) ** 2)[places[1]]

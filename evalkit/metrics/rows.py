@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evalkit.metrics.estimate import TestedChange
+from evalkit.metrics.hierarchy import Hierarchy
+from evalkit.metrics.label_sets import MultiLabels
 from evalkit.metrics.sampling import INDEPENDENT, Sampling
 from evalkit.metrics.scores import Keys
 
@@ -46,6 +48,7 @@ class RowTable(_Memoised):
     `target` and `predicted` are positions in `classes`, or values where there are none. `loss` is what
     comparisons and slices are tested on: 0 or False for a row that is right. `columns` holds whatever
     else the task knows of each row, such as `confidence`; users get those whose names start without `_`.
+    With `label_sets`, `target` and `predicted` are only those sets' fingerprints.
     """
 
     target: np.ndarray
@@ -55,6 +58,9 @@ class RowTable(_Memoised):
     classes: tuple[str, ...] = ()
     no_answer: int | None = None  # the position in `classes` that stands for a blank prediction
     positive: int | None = None  # of two classes, the one that the model is there to find
+    grades: tuple[float, ...] | None = None  # these three are as in `Run` and `Rows`
+    hierarchy: Hierarchy | None = None
+    label_sets: MultiLabels | None = None
     scores: ClassScores | None = None
     bins: int = 15  # for the calibration error
     sampling: Sampling = INDEPENDENT
@@ -71,6 +77,17 @@ class RowTable(_Memoised):
     def score_kind(self) -> str | None:
         return self.scores.keys.kind if self.scores else None
 
+    @property
+    def has_one_class(self) -> bool:
+        """Whether `target` and `predicted` are positions in `classes`."""
+        return bool(self.classes) and self.label_sets is None
+
+    def labels(self, side: str, rows: np.ndarray) -> list[Any]:
+        """The "true" or "predicted" label of these rows: a value, a position, or a tuple of positions."""
+        if self.label_sets is not None:
+            return self.label_sets.side(side).take(rows).named(range(len(self.classes)))
+        return list((self.target if side == "true" else self.predicted)[rows].tolist())
+
     def take(self, rows: np.ndarray, with_scores: bool = False) -> RowTable:
         """The rows at these positions, which must ascend for their scores to come too."""
         return replace(
@@ -80,6 +97,7 @@ class RowTable(_Memoised):
             loss=self.loss[rows],
             columns={name: values[rows] for name, values in self.columns.items()},
             scores=self.scores.take(rows) if self.scores and with_scores else None,
+            label_sets=self.label_sets and self.label_sets.subset(rows),
             sampling=self.sampling.take(rows),
         )
 
@@ -116,6 +134,8 @@ class PairedRows(_Memoised):
     @cached_property
     def predicted(self) -> tuple[np.ndarray, np.ndarray]:
         """Both predictions, as positions in `classes` where there are any."""
+        if not self.base.has_one_class:
+            return self.both(lambda rows: rows.predicted)
         return self.both(lambda rows: relabelled(rows.predicted, rows.classes, self.classes))
 
 

@@ -55,6 +55,12 @@ def probabilities(block: np.ndarray, kind: str) -> np.ndarray:
     return odds
 
 
+def label_probabilities(block: np.ndarray, kind: str) -> np.ndarray:
+    """As `probabilities`, for labels that are each scored alone. A missing score becomes the lowest."""
+    block = np.nan_to_num(floats(block), nan=-np.inf, neginf=-np.inf)
+    return np.exp(-np.logaddexp(0, -block)) if kind == "logits" else block
+
+
 def logits(block: np.ndarray, kind: str) -> np.ndarray:
     """(N, K) logits in at least single precision; -inf for a probability of 0."""
     if kind == "logits":

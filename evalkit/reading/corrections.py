@@ -3,6 +3,7 @@
 import hashlib
 import re
 import zlib
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -11,8 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalkit.errors import Advice, InputError, listing
+from evalkit.metrics.label_sets import LabelSets
 from evalkit.reading.columns import classes, ids, labels
 from evalkit.reading.columns.roles import candidates
+from evalkit.reading.multilabel.corrections import corrected_sets, with_sets
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import formats
 from evalkit.reading.tables.table import Table, blamed
@@ -25,7 +28,7 @@ DESCRIPTION = re.compile(r"\d+ rows(?: of (?P<split>.*))? \[(?P<digest>[0-9a-f]+
 SAMPLE = 2_000  # ids or score rows in a digest; sorting a million strings would slow every report
 
 
-def read_corrections(path: str | PathLike[str], run: Run) -> tuple[np.ndarray, np.ndarray]:
+def read_corrections(path: str | PathLike[str], run: Run) -> tuple[np.ndarray, np.ndarray | LabelSets]:
     """From a file with the columns id and label: ascending positions in `run.rows`, and their new classes.
 
     Ids are the run's own, or as the page masks them. An unknown id or class, two labels for one id, or a
@@ -33,19 +36,36 @@ def read_corrections(path: str | PathLike[str], run: Run) -> tuple[np.ndarray, n
     """
     table = formats.read_file(Path(path), ReadOptions(id="id", target="label"))
     with blamed(Path(path).name):
-        if run.task != "classification":
+        if run.task == "regression":
             raise InputError("corrections give classes, and this run is a regression.")
         if not candidates(table, "id") or not candidates(table, "target"):
             raise InputError(f"expected the columns id and label. {table.listed()}")
         if not len(table):
-            return np.empty(0, np.int64), np.empty(0, np.int32)
+            nothing = (
+                np.empty(0, np.int32) if run.rows.label_sets is None else LabelSets.empty(0, len(run.classes))
+            )
+            return np.empty(0, np.int64), nothing
         _check_made_for(table, run)
         rows = _rows_named(table.column(candidates(table, "id")[0]), run)
-        new = _classes_named(table, run)
-        pairs = np.unique(np.stack([rows, new], axis=1)[new >= 0], axis=0)
+        if run.rows.label_sets is None:
+            sets, new = None, _classes_named(table, run)
+        else:
+            sets, new = corrected_sets(table, candidates(table, "target")[0], run.classes)
+        pairs, lines = np.unique(np.stack([rows, new], axis=1)[new >= 0], axis=0, return_index=True)
         if (twice := pairs[1:, 0][pairs[1:, 0] == pairs[:-1, 0]]).size:
             raise InputError(f"the ids {listing(run.rows.names(twice))} have two labels. Keep one for each.")
-    return pairs[:, 0], pairs[:, 1].astype(np.int32)
+    return pairs[:, 0], pairs[:, 1].astype(np.int32) if sets is None else sets.take(
+        np.flatnonzero(new >= 0)[lines]
+    )
+
+
+def with_labels(run: Run, rows: np.ndarray, labels: np.ndarray | LabelSets) -> Rows:
+    """The reported split with what `read_corrections` gave."""
+    if isinstance(labels, LabelSets):
+        return with_sets(run.rows, rows, labels, run.classes)
+    target = run.rows.target.copy()
+    target[rows] = labels
+    return replace(run.rows, target=target)
 
 
 def describe_rows(run: Run) -> str:
@@ -66,7 +86,8 @@ def run_digest(run: Run, predicted: np.ndarray) -> str:
 
 def _rows_digest(rows: Rows, class_names: tuple[str, ...]) -> str:
     codes = np.array([zlib.crc32(ascii(name).encode()) for name in class_names], "<u4")
-    target = codes[rows.target]  # by name, since two models may order their classes differently
+    # By name, since two models may order their classes differently. A set's fingerprint is so already.
+    target = codes[rows.target] if rows.label_sets is None else rows.target.astype("<u4")
     if rows.ids is not None:
         first = arrow.to_numpy(pc.bottom_k_unstable(rows.ids, SAMPLE)).astype(np.int64)
         totals = (len(rows), int(target.sum(dtype=np.uint64)))

@@ -44,6 +44,7 @@ _WORDS = {
     "ANSWER": "(?:(?:correct |right |reference )?answer(?: ?key| letter)?)",
     "RESPONSE": "(?:(?:model |llm |raw )?(?:response|completion|generation)|generated text"
     "|(?:llm|extracted|parsed|generated) (?:answer|output))",
+    "TAGS": "(?:tags|genres|topics|categories|codes|findings|diagnoses|emotions|attributes)",
     "COUNT": "(?:freq|frequency|counts?|n)",
 }
 

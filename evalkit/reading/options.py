@@ -11,7 +11,7 @@ from typing import Any
 from evalkit.errors import InputError
 
 CHOICES = {
-    "task": ("classification", "regression"),
+    "task": ("classification", "regression", "multilabel"),
     "score_kind": ("probs", "logits", "ranking"),
     "labels": ("names", "positions"),
     "repeats": ("last", "pool"),

@@ -9,6 +9,7 @@ Rows leave only through a `RowSelection`, which records why.
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,10 @@ from evalkit.reading.columns.roles import Roles, assign
 from evalkit.reading.columns.rows import Split, SplitReader
 from evalkit.reading.columns.selection import RowSelection
 from evalkit.reading.columns.task import decide_task
-from evalkit.reading.columns.truth import JoinedTruth, join_truth
+from evalkit.reading.columns.truth import JoinedTruth, join_truth, open_truth
 from evalkit.reading.folder import Folder, open_folder
+from evalkit.reading.multilabel.flags import LabelColumns
+from evalkit.reading.multilabel.truth import find_true_labels
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import class_labels, formats, named_scores, values
 from evalkit.reading.tables.table import Table, blamed, loose
@@ -37,6 +40,7 @@ from evalkit.runs.ledger import SetAside
 from evalkit.runs.paths import public_name
 from evalkit.runs.run import TRAINING_SPLITS, LabelKind, Reference, Run
 lazy from evalkit.reading.hierarchy import read_hierarchy
+lazy from evalkit.reading.multilabel.numbering import read_outputs
 
 _NO_FOLDER = Folder({}, {}, {}, (), None, (), (), True)
 _DEFAULTS = ReadOptions()
@@ -61,26 +65,46 @@ def read_run(source: Any, options: ReadOptions = _DEFAULTS) -> Run:
             raise InputError(f"--drop names {listing(unknown)}, which is not a column. {table.listed()}")
         if not len(table) or not table.names:
             raise InputError("it has no rows of data. Save the predictions again.")
-        named_scores.spread_named_scores(table)
-    truth = None if options.truth is None else join_truth(table, origin.file, options)
+        options = _with_run_facts(options, origin.folder)
+    truth, sets = _read_truth(table, origin, options)
     declared = _declared_classes(table, origin, options)
     with blamed(origin.file):
-        options = _with_run_facts(options, origin.folder)
         is_run = isinstance(source, Mapping) or bool(origin.folder.files)
-        roles = assign(table, options, is_run, None if truth is None else truth.roles)
+        if sets is None:
+            roles = assign(table, options, is_run, None if truth is None else truth.roles)
+            found = None
+        else:
+            roles = truth.roles if truth else Roles(target=sets.title, used=set(sets.columns))
+            found = read_outputs(table, roles, sets, options, declared, origin.folder.references)
         filters = _filters(table, truth, options)
         if roles.split is None and truth and truth.split and truth.split in table.brought:
             roles.split = truth.split  # the predictions may cover only one of that file's splits
             roles.used.add(truth.split)
         if roles.split is None:
             _settle_split(table, roles, options, {*roles.used, *filters}, is_run)
-        if not origin.file:
-            _refuse_mixed_types(table, roles)
-        run = _run(table, origin, roles, options, declared, filters, truth)
+        selections = splits.split_rows(table, _filtered(table, filters), roles.split, options.split)
+        found = found or _single_outputs(table, origin, roles, options, declared, truth)
+        run = _run(table, origin, roles, options, found, selections, filters, truth)
     if options.hierarchy is not None:
         hierarchy = read_hierarchy(options.hierarchy, run.classes[: run.no_answer], options.encoding)
         run = replace(run, hierarchy=hierarchy)
     return with_examination(run, origin.base) if origin.folder.written else run
+
+
+def _read_truth(
+    table: Table, origin: Origin, options: ReadOptions
+) -> tuple[JoinedTruth | None, LabelColumns | None]:
+    """The file of labels, if there is one; and each row's true labels, if the task is multi-label."""
+    labelled = table if options.truth is None else open_truth(options)
+    with blamed(origin.file if options.truth is None else Path(options.truth).name):
+        sets = find_true_labels(labelled, table, options)
+    if sets is None:
+        with blamed(origin.file):
+            named_scores.spread_named_scores(table)
+    if options.truth is None:
+        return None, sets
+    truth = join_truth(table, labelled, origin.file, options, sets)
+    return truth, sets and sets.take(truth.rows)
 
 
 def _filters(table: Table, truth: JoinedTruth | None, options: ReadOptions) -> dict[str, np.ndarray]:
@@ -191,29 +215,19 @@ def _run(
     origin: Origin,
     roles: Roles,
     options: ReadOptions,
-    declared: list[str] | None,
+    found: outputs.Outputs,
+    selections: dict[str | None, RowSelection],
     filters: dict[str, np.ndarray],
     truth: JoinedTruth | None,
 ) -> Run:
     folder = origin.folder
-    selections = splits.split_rows(table, _filtered(table, filters), roles.split, options.split)
-    answers = read_answers(table, roles, options, declared)
-    if answers is not None:
-        options = replace(options, free_text=True)
-    is_ordinal, declared = grades.ordered_classes(table, roles, options, declared)
-    has_classes = declared is not None or is_ordinal or options.hierarchy is not None
-    task = decide_task(table, roles, options, has_classes)
-    found = _outputs(table, roles, options, declared, task, folder)
-    if answers is not None:
-        found.answers, found.notes = answers.text, answers.notes + found.notes
-    if truth is not None:
-        check_against_own_labels(table, roles, found)
     normalisation = {key: folder.about.get(key) for key in ("mean", "std", "layout")}
     context = read_extra_columns(
         table, roles, _picture_base(origin, options), normalisation, options.images is not None
     )
     references = [
-        replace(old, target=new) for old, new in zip(folder.references, found.references, strict=True)
+        replace(old, target=target, label_sets=sets)
+        for old, target, sets in zip_longest(folder.references, found.references, found.reference_sets)
     ]
     keys = ids.private([*context.ids.values(), *(reference.ids for reference in references)])
     references = [
@@ -224,7 +238,7 @@ def _run(
     (main, *others), unpredicted, left_out = _splits(reader, selections, options)
     run = Run(
         name=origin.name,
-        task=task,
+        task=found.task,
         classes=tuple(found.classes),
         rows=main.rows,
         others=tuple(split.rows for split in others),
@@ -242,7 +256,7 @@ def _run(
         complete=folder.complete,
         set_aside=main.selection.set_aside,
         no_answer=found.no_answer,
-        grades=grades.grades(found.classes[: found.no_answer]) if is_ordinal else None,
+        grades=found.grades,
     )
     if run.ledger.read != len(table):
         raise AssertionError(f"{len(table):,} rows were read, and {run.ledger.read:,} are accounted for.")
@@ -279,6 +293,35 @@ def _with_unpredicted(
         complete=run.complete and options.common_rows,
         set_aside=(*run.set_aside, SetAside(count, "with a label but no prediction")),
     )
+
+
+def _single_outputs(
+    table: Table,
+    origin: Origin,
+    roles: Roles,
+    options: ReadOptions,
+    declared: list[str] | None,
+    truth: JoinedTruth | None,
+) -> outputs.Outputs:
+    """The truth and the model's outputs, where each row has one class or one value."""
+    if not origin.file:
+        _refuse_mixed_types(table, roles)
+    answers = read_answers(table, roles, options, declared)
+    if answers is not None:
+        options = replace(options, free_text=True)
+    is_ordinal, declared = grades.ordered_classes(table, roles, options, declared)
+    has_classes = declared is not None or is_ordinal or options.hierarchy is not None
+    task = decide_task(table, roles, options, has_classes)
+    found = _outputs(table, roles, options, declared, task, origin.folder)
+    if answers is not None:
+        found.answers, found.notes = answers.text, answers.notes + found.notes
+    if is_ordinal:
+        if options.classes is None and not table.orders.get(roles.target):
+            grades.check_not_alphabetical(found.classes[: found.no_answer])
+        found.grades = grades.grades(found.classes[: found.no_answer])
+    if truth is not None:
+        check_against_own_labels(table, roles, found)
+    return found
 
 
 def _outputs(

@@ -10,6 +10,8 @@ from markupsafe import Markup
 from evalkit.analysis.example_table import ORDERS, Details, ExampleTable
 from evalkit.analysis.gallery import Example
 from evalkit.formatting import number, percent
+from evalkit.metrics.multilabel_metrics import LabelOutcomes
+from evalkit.metrics.rows import RowTable
 from evalkit.render.packing import Packed, pack_floats, pack_ids, pack_integers, pack_keys
 from evalkit.tasks.task import Task
 
@@ -35,7 +37,9 @@ class Album:
         self.ranking = score_kind == "ranking"
         self.figure = "score" if self.ranking else task.wording.figure  # what the number under a picture is
         self.has_figure = not classes or table is None or "confidence" in table.facts.columns
-        self.short_names = all(len(name) <= 5 for name in classes)  # so that a caption has room for a figure
+        self.short_names = task.labels != "multilabel" and all(
+            len(name) <= 5 for name in classes
+        )  # so that a caption has room for a figure
         rows = np.empty(0, int) if table is None else table.rows
         self._keys = np.full(rows.max(initial=0) + 2, -1, np.int32)  # the last stands for all later rows
         self._keys[rows] = np.arange(len(rows))
@@ -107,17 +111,15 @@ class Album:
 
     def _columns(self, table: ExampleTable) -> dict[str, Any]:
         facts = table.facts
-        pack_labels = pack_integers if self.classes else pack_floats
         columns = {
             "id": pack_ids(table.ids),
-            "true": pack_labels(facts.target),
-            "predicted": pack_labels(facts.predicted),
+            **_packed_labels(facts),
             "wrong": pack_integers(facts.wrong),
             "scoresOnlyRank": self.ranking,
         }
         if "confidence" in facts.columns:
             columns["confidence"] = pack_floats(_single_precision(facts.columns["confidence"]))
-        _, *others = self.task.orders
+        others = list(self.orders())[1:]
         orders = {name: ORDERS[name].values(facts) for name in others}
         return columns | {
             "orders": {
@@ -151,6 +153,17 @@ class Album:
         if not math.isnan(example.confidence):
             return self._score(example.confidence)
         return None if math.isnan(example.loss) else number(example.loss)
+
+
+def _packed_labels(facts: RowTable) -> dict[str, Any]:
+    if facts.label_sets is None:
+        pack = pack_integers if facts.classes else pack_floats
+        return {"true": pack(facts.target), "predicted": pack(facts.predicted)}
+    found = LabelOutcomes.of(facts.label_sets)
+    parts = {"hits": found.hits, "true": found.misses, "predicted": found.alarms}
+    return {
+        "sets": {name: [pack_integers(one.sizes), pack_integers(one.labels)] for name, one in parts.items()}
+    }
 
 
 def _single_precision(confidence: np.ndarray) -> np.ndarray:

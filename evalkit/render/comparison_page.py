@@ -13,6 +13,7 @@ from evalkit.comparison.changes import ChangedRow, ClassChange, ComparisonResult
 from evalkit.formatting import percent, signed
 from evalkit.matrices import FULL_MATRIX, Grid, difference_grid
 from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.label_sets import LabelSets, MultiLabels
 from evalkit.metrics.rows import RowTable
 from evalkit.render.album import Album
 from evalkit.render.comparison import row_accounts
@@ -76,7 +77,8 @@ def _difference(one: RunComparison, classes: tuple[str, ...]) -> Grid | None:
     changes = np.zeros((len(classes), len(classes)), int)
     for cell in one.cells:
         changes[cell.true, cell.predicted] = cell.change
-    np.fill_diagonal(changes, -changes.sum(axis=1))  # a class has as many rows in both runs
+    for entry in one.classes:
+        changes[entry.position, entry.position] = entry.fixed - entry.broken
     return difference_grid(changes, classes)
 
 
@@ -86,7 +88,7 @@ def _examples(
     """The rows as the new run sees them, and for each a note of what the base said."""
     examples, notes = [], []
     for row in rows:
-        before = task.format_label(row.base, classes, row.base - row.true)
+        before = task.format_label(row.base, classes, math.nan if classes else row.base - row.true)
         before += "" if math.isnan(row.base_confidence) else f" ({percent(row.base_confidence)})"
         notes.append(f"was {before}")
         examples.append(
@@ -105,11 +107,15 @@ def _examples(
 
 
 def _table(found: list[Example], notes: list[str], classes: tuple[str, ...]) -> ExampleTable:
-    true, predicted, confidence = (
-        np.array([getattr(example, name) for example in found])
-        for name in ("true", "predicted", "confidence")
-    )
-    facts = RowTable(true, predicted, true != predicted, {"confidence": confidence}, classes)
+    sides = [[example.true for example in found], [example.predicted for example in found]]
+    sets = None
+    if found and isinstance(found[0].true, tuple):
+        true_sets, given_sets = (LabelSets.of_lists(side, len(classes)) for side in sides)
+        sets = MultiLabels(true_sets, LabelSets.empty(len(found), len(classes)), given_sets)
+        sides = [one.fingerprints(classes).tolist() for one in (true_sets, given_sets)]
+    true, predicted = map(np.array, sides)
+    columns = {"confidence": np.array([example.confidence for example in found])}
+    facts = RowTable(true, predicted, (true != predicted).astype(float), columns, classes, label_sets=sets)
     details = {
         "text": {example.row: example.text for example in found if example.text},
         "metadata": {row: [note.removeprefix("was ")] for row, note in enumerate(notes)},

@@ -113,10 +113,14 @@ def errors_csv(results: Results) -> str:
     text = ["id,true,predicted,confidence,slices,findings\n"]
     for start in range(0, len(mistakes.ids), LINES):
         rows = slice(start, start + LINES)
-        labels = (
-            arrow.take(names, values[rows]) if results.classes else _numbers(values[rows])
-            for values in (mistakes.true, mistakes.predicted)
-        )
+        if sets := mistakes.label_sets:
+            texts = (sets.side(side)[rows].texts(results.classes) for side in ("true", "predicted"))
+            labels = [_cells(arrow.from_strings(own)) for own in texts]
+        else:
+            labels = [
+                arrow.take(names, values[rows]) if results.classes else _numbers(values[rows])
+                for values in (mistakes.true, mistakes.predicted)
+            ]
         confidence = nothing if mistakes.confidence is None else _numbers(mistakes.confidence[rows])
         slice_names, codes = (arrow.take(texts, positions[rows]) for texts, positions in memberships)
         ending = pc.binary_join_element_wise(codes, newline, nothing)

@@ -8,12 +8,15 @@ import numpy as np
 from evalkit.analysis.base import Finding, RowSet
 from evalkit.analysis.example_table import LONGEST_TEXT
 from evalkit.analysis.gallery import Example
+from evalkit.analysis.parents import Parents
 from evalkit.analysis.ranking import SCORE_TILES
 from evalkit.analysis.results import Results
 from evalkit.formatting import cut as cut  # for templates
 from evalkit.matrices import FULL_MATRIX
+from evalkit.metrics.counts import Cells
 from evalkit.reading.columns.no_answer import NO_ANSWER
 from evalkit.render.album import Album
+from evalkit.render.packing import pack_integers
 from evalkit.runs.masking import masked
 from evalkit.tasks import TASKS
 
@@ -83,6 +86,7 @@ def explorer_data(results: Results, album: Album) -> dict[str, Any]:
         "orders": album.orders(),
         "outcomes": OUTCOMES if results.classes else (),
         "sets": {rows.key: set_data(rows, album) for rows in (*results.row_sets, *_finding_sets(results))},
+        "hierarchy": results.parents and _tree_data(results.parents, results.cells),
         "metadata": gallery.columns,
         "longestText": LONGEST_TEXT,
         "noAnswer": NO_ANSWER,
@@ -90,6 +94,24 @@ def explorer_data(results: Results, album: Album) -> dict[str, Any]:
         "madeFor": results.made_for,
         # Browsers give all local files one store, so its key names both the rows and the run.
         "store": f"{results.made_for} {results.run_digest}",
+    }
+
+
+def _tree_data(parents: Parents, cells: Cells) -> dict[str, Any]:
+    """What hierarchy.js reads. Ancestors are numbered on from the classes, and no answer has no parent."""
+    paths = parents.hierarchy.paths
+    ancestors = dict.fromkeys(path[:depth] for path in paths for depth in range(1, len(path) + 1))
+    node = {path: number for number, path in enumerate(ancestors, cells.k)}
+    unanswered = list(range(len(paths), cells.k))
+    return {
+        "names": [path[-1] for path in node],
+        "parents": [
+            *map(node.get, paths),
+            *[None] * len(unanswered),
+            *(node.get(path[:-1]) for path in node),
+        ],
+        "top": [*dict.fromkeys(node[path[: parents.levels[0].depth]] for path in paths), *unanswered],
+        "cells": [pack_integers(column) for column in (cells.true, cells.predicted, cells.count)],
     }
 
 

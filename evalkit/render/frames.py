@@ -19,12 +19,13 @@ from evalkit.tasks import TASKS
 
 def select_rows(results: Results, table: RowTable, **wanted: Any) -> np.ndarray:
     """The positions of the rows that meet every condition of `Evaluation.rows` that is not None."""
-    keep = np.ones(len(table), bool)
-    for name, labels in (("true", table.target), ("predicted", table.predicted)):
-        if wanted[name] is not None:
-            keep &= labels == _label(wanted[name], table.classes)
+    true, predicted = (
+        None if wanted[side] is None else _label(wanted[side], table.classes)
+        for side in ("true", "predicted")
+    )
+    keep, is_wrong = _with_labels(table, true, predicted)
     if wanted["wrong"] is not None:
-        keep &= table.wrong == wanted["wrong"]
+        keep &= is_wrong == wanted["wrong"]
     if wanted["slice"] is not None:
         keep &= _mask(len(table), [_slice_rows(results, wanted["slice"])])
     if wanted["finding"] is not None:
@@ -35,6 +36,25 @@ def select_rows(results: Results, table: RowTable, **wanted: Any) -> np.ndarray:
             )
         keep &= _mask(len(table), found)
     return np.flatnonzero(keep)
+
+
+def _with_labels(table: RowTable, true: Any, predicted: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the rows with these labels, and of those that are wrong.
+
+    Of several labels a row, only those named are judged, and two different ones mean the one for the other.
+    """
+    keep = np.ones(len(table), bool)
+    if table.label_sets is None or (true is None and predicted is None):
+        for label, column in ((true, table.target), (predicted, table.predicted)):
+            keep &= True if label is None else column == label
+        return keep, table.wrong
+    is_wrong = keep.copy()
+    for label, side, other in ((true, "true", "predicted"), (predicted, "predicted", "true")):
+        if label is not None:
+            keep &= table.label_sets.side(side).has(label)
+            is_wrong &= ~table.label_sets.side(other).has(label)
+    is_pair = None not in (true, predicted) and true != predicted
+    return keep & is_wrong if is_pair else keep, is_wrong
 
 
 def _label(given: Any, classes: tuple[str, ...]) -> Any:
@@ -69,8 +89,8 @@ def rows_frame(source: Rows, table: RowTable, rows: np.ndarray) -> pd.DataFrame:
     known = {name: values for name, values in table.columns.items() if not name.startswith("_")}
     columns: dict[str, Any] = {
         "id": _values(source.keys(rows)),
-        "true": _labels(table.target, table.classes),
-        "predicted": _labels(table.predicted, table.classes),
+        "true": _labels(table, "true"),
+        "predicted": _labels(table, "predicted"),
         "wrong": table.wrong,
         "confidence": known.pop("confidence", np.nan),
         "loss": known.pop("log_loss") if "log_loss" in known else table.loss.astype(float),
@@ -79,6 +99,8 @@ def rows_frame(source: Rows, table: RowTable, rows: np.ndarray) -> pd.DataFrame:
     }
     if source.pictures is not None and any(files := source.pictures.names(rows)):
         columns["file"] = files
+    if source.answers is not None:
+        columns["answer"] = _values(arrow.take(source.answers, rows))
     if source.text is not None:
         columns["text"] = _values(arrow.take(source.text, rows))
     for name, column in source.metadata.items():
@@ -90,8 +112,11 @@ def _values(column: arrow.Column) -> Any:
     return column.to_pandas().array
 
 
-def _labels(labels: np.ndarray, classes: tuple[str, ...]) -> Any:
-    return pd.Categorical.from_codes(labels, list(classes)) if classes else labels
+def _labels(table: RowTable, side: str) -> Any:
+    if table.label_sets is not None:
+        return list(map(list, table.label_sets.side(side).named(table.classes)))
+    labels = table.target if side == "true" else table.predicted
+    return pd.Categorical.from_codes(labels, list(table.classes)) if table.classes else labels
 
 
 def find_rows(source: Rows, frame: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ from evalkit.errors import counted, listing
 from evalkit.formatting import number, p_value, percent, precise, stretch
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.metric import Metric
+from evalkit.reading.columns.no_answer import NO_ANSWER
 from evalkit.runs.masking import masked
 from evalkit.tasks import TASKS
 
@@ -61,7 +62,7 @@ def change_text(change: Estimate, name: str) -> tuple[str, str]:
 
 
 def class_count(classes: tuple[str, ...]) -> str:
-    return counted(len(classes), "class", "classes")
+    return counted(len(classes) - (NO_ANSWER in classes[-1:]), "class", "classes")
 
 
 FILTERS = {

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalkit.metrics.hierarchy import Hierarchy
+from evalkit.metrics.label_sets import MultiLabels
 from evalkit.runs import arrow
 from evalkit.runs.blocks import Matrix
 from evalkit.runs.ledger import Ledger, SetAside
@@ -17,7 +18,7 @@ if TYPE_CHECKING:  # a dataclass evaluates its annotations, so a lazy import wou
     from evalkit.runs.examination import Examination
     from evalkit.runs.images.pictures import Pictures
 
-type LabelKind = Literal["classification", "regression"]
+type LabelKind = Literal["classification", "regression", "multilabel"]
 type ScoreKind = Literal["probs", "logits", "ranking"]
 
 TRAINING_SPLITS = ("train", "training")
@@ -40,6 +41,7 @@ class Rows:
     metadata: Mapping[str, pa.ChunkedArray] = frozendict()  # numbers, booleans or strings
     positions: np.ndarray | None = None  # each row's place in its split, once rows were left out
     answers: pa.ChunkedArray | None = None  # a language model's own words, which `predicted` was matched from
+    label_sets: MultiLabels | None = None  # then `target` and `predicted` are these sets' fingerprints
 
     def __len__(self) -> int:
         return len(self.target)
@@ -58,6 +60,12 @@ class Rows:
         """Their `keys` as text."""
         return list(map(str, self.keys(np.asarray(rows, int)).to_pylist()))
 
+    def label_texts(self, rows: np.ndarray, classes: tuple[str, ...]) -> list[str]:
+        """Their true classes, or sets of labels, as text."""
+        if self.label_sets is not None:
+            return self.label_sets.true.take(rows).texts(classes)
+        return [classes[k] for k in self.target[rows]]
+
     def subset(self, rows: np.ndarray) -> Rows:
         """The rows at these ascending, distinct positions, under the names that they have now."""
         return replace(
@@ -73,6 +81,7 @@ class Rows:
             metadata={name: arrow.take(column, rows) for name, column in self.metadata.items()},
             positions=rows if self.positions is None else self.positions[rows],
             answers=None if self.answers is None else arrow.take(self.answers, rows),
+            label_sets=None if self.label_sets is None else self.label_sets.subset(rows),
         )
 
 
@@ -87,6 +96,7 @@ class Reference:
     sketches: np.ndarray | None = None  # as in `Survey`
     pictures: Pictures | None = None
     metadata: Mapping[str, pa.ChunkedArray] = frozendict()
+    label_sets: MultiLabels | None = None
 
 
 @dataclass(frozen=True)
@@ -103,6 +113,7 @@ class Run:
     score_columns: tuple[str, ...] = ()  # where the scores came from, for messages: one name, or one a class
     positive: int | None = None  # with two classes, the positive one, when it is known
     threshold: float | None = None  # the cut that turned one binary score into `predicted`, in its units
+    label_thresholds: tuple[float, ...] | None = None  # one a label, once they have been chosen
     about: Mapping[str, Any] = frozendict()  # run.json
     card: Mapping[str, Any] = frozendict()  # card.yaml
     history: Mapping[str, np.ndarray] = frozendict()  # float columns, `epoch` among them

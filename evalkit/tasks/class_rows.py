@@ -1,7 +1,7 @@
 """A classifier's table of rows: one pass over its scores reduces them to a few values a row."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from evalkit.analysis.decisions import with_positive
 from evalkit.analysis.settings import Settings
 from evalkit.errors import Advice, InputError, counted, listing
+from evalkit.metrics.ordinal import distances
 from evalkit.metrics.rows import ClassScores, RowTable
 from evalkit.metrics.scores import Keys, behave_as_logits, kind_of, score_rows, widest
 from evalkit.runs.blocks import Matrix
@@ -47,7 +48,9 @@ def class_rows(run: Run, settings: Settings) -> RowTable:
     if given.confidence is not None:
         columns["confidence"] = given.confidence
     assert predicted is not None
-    return RowTable(
+    if given.answers is not None or run.no_answer is not None:
+        columns["answered"] = np.asarray(predicted != run.no_answer)
+    table = RowTable(
         given.target,
         predicted,
         predicted != given.target,
@@ -58,7 +61,16 @@ def class_rows(run: Run, settings: Settings) -> RowTable:
         scores=scores,
         bins=settings.bins,
         notes=tuple(notes),
+        grades=run.grades,
+        hierarchy=run.hierarchy,
     )
+    if run.grades is not None:
+        return replace(table, columns=columns | {"distance": distances(table)})
+    if run.hierarchy is not None:
+        return replace(
+            table, columns=columns | {"distance": run.hierarchy.distances(given.target, predicted)}
+        )
+    return table
 
 
 def _scan(run: Run, scores: Matrix, kind: str) -> tuple[Keys, Columns]:

@@ -1,19 +1,21 @@
 """Choosing one class for each row."""
 
-import math
-
 import numpy as np
 
+from evalkit.analysis.answers import ANSWERS
 from evalkit.analysis.calibration import CALIBRATION, TEMPERATURE
 from evalkit.analysis.classes import PER_CLASS
 from evalkit.analysis.confusions import CELLS, GROUPS, MANY_CLASSES, PAIRS
 from evalkit.analysis.coverage import COVERAGE
 from evalkit.analysis.decisions import DECISION, choose_threshold
+from evalkit.analysis.distances import OFFSETS
+from evalkit.analysis.parents import PARENTS
 from evalkit.analysis.ranking import RANKING
 from evalkit.analysis.sampling.per_group import pool_classes
 from evalkit.analysis.suspects import SUSPECTS
 from evalkit.metrics.binary_metrics import BINARY_METRICS
 from evalkit.metrics.label_metrics import ACCURACY, BALANCED_ACCURACY, CLASS_RATES, ERROR_RATE, LABEL_METRICS
+from evalkit.metrics.ordinal import ORDINAL_METRICS
 from evalkit.metrics.rank_metrics import AVERAGE_PRECISION, ROC_AUC
 from evalkit.metrics.rows import RowTable
 from evalkit.metrics.sampled_rates import weighted_cells
@@ -36,12 +38,15 @@ def _headline(rows: RowTable) -> tuple[str, ...]:
             "specificity",
         )
     ranked = "top_5_accuracy" if len(rows.classes) > MANY_CLASSES else "macro_roc_auc"
-    return "accuracy", "no_answer_rate", "macro_f1", "macro_precision", "macro_recall", ranked, "ece", "mcc"
+    own = ("no_answer_rate", "superclass_accuracy", "quadratic_kappa", "within_one", "mae")
+    return "accuracy", *own, "macro_f1", "macro_precision", "macro_recall", ranked, "ece", "mcc"
 
 
 def _level_metrics(rows: RowTable) -> tuple[str, ...]:
     if rows.positive is not None:
         return "recall", "precision", "false_positive_rate", "roc_auc", "accuracy"
+    if rows.grades is not None:
+        return "accuracy", "quadratic_kappa", "within_one", "mae"
     return "accuracy", "macro_recall", "macro_precision", "macro_roc_auc"
 
 
@@ -56,7 +61,7 @@ CLASSIFICATION = Task(
     rows=class_rows,
     pool=pool_classes,
     choose_threshold=choose_threshold,
-    metrics=(*LABEL_METRICS, *BINARY_METRICS, *SCORE_METRICS),
+    metrics=(*LABEL_METRICS, *ORDINAL_METRICS, *BINARY_METRICS, *SCORE_METRICS),
     class_metrics=(*CLASS_RATES, ROC_AUC, AVERAGE_PRECISION),
     headline=_headline,
     card_metrics=("log_loss", "brier", "mcc", "macro_roc_auc", "macro_average_precision"),
@@ -69,6 +74,9 @@ CLASSIFICATION = Task(
         CELLS,
         PAIRS,
         GROUPS,
+        OFFSETS,
+        PARENTS,
+        ANSWERS,
         PER_CLASS,
         RANKING,
         DECISION,
@@ -82,11 +90,7 @@ CLASSIFICATION = Task(
     same_truth=np.equal,
     conflict_gap=lambda target: 0,
     format_label=lambda position, classes, error: classes[int(position)],
-    orders={
-        "confident": lambda example: -example.confidence,
-        "close": lambda example: example.confidence if math.isnan(example.margin) else example.margin,
-        "loss": lambda example: -example.loss,
-    },
+    orders=("far", "confident", "close", "loss"),
     wording=Wording(
         summary="{classes}",
         description="classification into {classes}",

@@ -40,11 +40,7 @@ REGRESSION = Task(
     same_truth=_same_truth,
     conflict_gap=lambda target: float(target.std()) / 10,
     format_label=lambda value, classes, error: precise(value, error),
-    orders={
-        "error": lambda example: -example.loss,
-        "over": lambda example: example.true - example.predicted,
-        "under": lambda example: example.predicted - example.true,
-    },
+    orders=("error", "over", "under"),
     most_listed=10_000,
     most_shown=200,
     wording=Wording(

@@ -1,13 +1,13 @@
 """A task as one value: all that differs between classifying and, say, predicting a number."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from evalkit.analysis.base import Analysis
-from evalkit.analysis.gallery import Example
 from evalkit.analysis.sampling.design import Design
 from evalkit.analysis.sampling.per_group import Pool
 from evalkit.analysis.settings import Settings
@@ -46,6 +46,7 @@ class Wording:
     test: str  # behind a comparison's verdict
     fixed: Direction
     broken: Direction
+    constant: str = "the mean"  # the baseline's answer, where that is not a class
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,8 +77,10 @@ class Task:
     same_truth: Callable[[np.ndarray, np.ndarray], np.ndarray]  # whether two files' (N,) targets agree
     conflict_gap: Callable[[np.ndarray], float]  # how far the targets of one picture's copies may differ
 
-    format_label: Callable[[float, tuple[str, ...], float], str]  # a target, the classes, and its error
-    orders: Mapping[str, Callable[[Example], float]]  # the gallery's sort keys; the first is the default
+    format_label: Callable[
+        [Any, tuple[str, ...], float], str
+    ]  # one of `RowTable.labels`, the classes, and its error
+    orders: tuple[str, ...]  # the gallery's, from `ORDERS`; the first that a run has is the default
     most_listed: int | None = None  # wrong rows in errors.csv
     most_shown: int = 1000  # and in the gallery
 

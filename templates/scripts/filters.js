@@ -14,7 +14,10 @@ function selectionTitle() {
   const onlyMistakes = selection.outcome === "wrong";
   const parts = selection.filters.filter(({ column }) => !column).map(({ label }) => label);
   if (classesAreEqual()) parts.unshift([isolate(truth), ", predicted correctly"]);
-  else if (truth !== undefined || guess !== undefined) {
+  else if (hasSets && (truth === undefined) !== (guess === undefined)) {
+    const [all, wrong] = truth === undefined ? ["Given ", "Wrongly given "] : ["Has ", "Missed "];
+    parts.unshift([onlyMistakes ? wrong : all, isolate(truth ?? guess)]);
+  } else if (truth !== undefined || guess !== undefined) {
     const any = onlyMistakes ? "other class" : "class";
     const from = truth === undefined ? `Any ${any}` : isolate(truth);
     parts.unshift([from, " → ", guess === undefined ? `any ${any}` : isolate(guess)]);
@@ -48,15 +51,17 @@ function chips() {
       refine(without);
       gallery.panel.focus({ preventScroll: true });
     };
-    return Object.assign(button(label, remove), { className: "chip", title: "Remove this filter" });
+    const copy = label.map((part) => part.cloneNode?.(true) ?? part); // the title holds the nodes themselves
+    return Object.assign(button(copy, remove), { className: "chip", title: "Remove this filter" });
   });
 }
 
 // Pairs of a class and its rows among `keys`, commonest first.
 function tally(column, keys) {
+  const labels = hasSets && selection.outcome === "wrong" ? wrongLabels : labelsOf;
   const counts = new Map();
   for (const key of keys) {
-    for (const position of labelsOf(column, key)) counts.set(position, (counts.get(position) ?? 0) + 1);
+    for (const position of labels(column, key)) counts.set(position, (counts.get(position) ?? 0) + 1);
   }
   return [...counts].sort(([a, first], [b, second]) => second - first || a - b);
 }
@@ -65,6 +70,7 @@ function tally(column, keys) {
 function otherSide() {
   const open = ["true", "predicted"].filter((column) => chosenClass(column) === null);
   if (open.length !== 1 || !selection.keys.length || !page.outcomes.some(({ key }) => key === "wrong")) return [];
+  if (hasSets && selection.outcome !== "wrong") return [];
   const [column] = open;
   const choose = (position) => {
     refine({ [column]: String(position) });
@@ -73,6 +79,7 @@ function otherSide() {
   const entry = ([position, count]) =>
     button([isolate(page.classes[position]), ` ${thousands(count)}`], () => choose(position));
   const counts = tally(column, selection.keys);
+  if (!counts.length) return [];
   const nodes = [column === "true" ? "Really:" : "Taken for:", ...counts.slice(0, TALLIED).map(entry)];
   if (counts.length <= TALLIED) return nodes;
   const more = button(`and ${thousands(counts.length - TALLIED)} more`, () => {

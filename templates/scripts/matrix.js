@@ -36,7 +36,7 @@ function neighbour(link, [down, across]) {
 }
 
 // A matrix is one stop for the Tab key.
-for (const matrix of all(".matrix:has(a)")) {
+function addArrowKeys(matrix) {
   const rest = (stop) => all("a", matrix).forEach((link) => (link.tabIndex = link === stop ? 0 : -1));
   rest(matrix.querySelector("tbody a"));
   matrix.addEventListener("focusin", ({ target }) => target.matches("a") && rest(target));
@@ -46,3 +46,5 @@ for (const matrix of all(".matrix:has(a)")) {
     neighbour(event.target, ARROWS[event.key]).focus();
   });
 }
+
+all(".matrix:has(a)").forEach(addArrowKeys);

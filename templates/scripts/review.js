@@ -47,13 +47,14 @@ function unsavedText(ids) {
 function showReview() {
   const [key, label] = [viewedKey(), viewedLabel()];
   const [shown, predicted] = [labelText("true", key), labelText("predicted", key)];
-  if (!picker.length) {
+  if (hasSets) fillSetPicker(label === DROP ? shown : label);
+  else if (!picker.length) {
     const names = page.classes.filter((name) => name !== page.noAnswer);
     picker.append(...names.sort(alphabet.compare).map((name) => new Option(name, name)));
   }
   const original = originalLabel(viewedId()) ?? shown;
   const wasFocused = document.activeElement;
-  picker.value = label === DROP ? shown : label;
+  if (!hasSets) picker.value = label === DROP ? shown : label;
   byId("review-accept").hidden = predicted === shown || predicted === page.noAnswer;
   byId("review-accept").ariaPressed = label === predicted;
   byId("review-drop").ariaPressed = label === DROP;
@@ -62,6 +63,27 @@ function showReview() {
   const said = label === original ? [] : [...change, " Its label was “", isolate(original), "”."];
   byId("review-state").replaceChildren(...said);
   if (wasFocused.hidden) byId("viewer-close").focus();
+}
+
+// With several labels a row, each choice in the menu is the row's whole set, with one label added or removed.
+function fillSetPicker(text) {
+  const names = new Set(text.split(SET_SEPARATOR));
+  const positions = [...page.classes.keys()];
+  const own = new Set(positions.filter((position) => names.has(nameInSet(position))));
+  const option = (position) => {
+    const changed = [...own.symmetricDifference(new Set([position]))].sort((a, b) => a - b);
+    return new Option(page.classes[position], setText(changed));
+  };
+  const group = (label, members) => (members.length ? [element("optgroup", { label }, ...members.map(option))] : []);
+  const absent = positions.filter((position) => !own.has(position));
+  absent.sort((a, b) => alphabet.compare(page.classes[a], page.classes[b]));
+  picker.replaceChildren(new Option(text, text), ...group("Remove", [...own]), ...group("Add", absent));
+  const suggested = detail("suggested", viewedKey());
+  const adder = byId("review-add");
+  adder.hidden = suggested === undefined || own.has(suggested);
+  if (adder.hidden) return;
+  adder.value = option(suggested).value;
+  adder.querySelector("bdi").textContent = page.classes[suggested];
 }
 
 function mark(label) {
@@ -109,6 +131,7 @@ function listMarks() {
 decorators.push((root) => root !== viewer.dialog && showMarkOn(root.querySelector("[data-example]") ?? root));
 factSources.push((key) => [["Suggested label", suggestedLabel(key)]]);
 picker.addEventListener("change", () => mark(picker.value));
+byId("review-add")?.addEventListener("click", ({ currentTarget }) => mark(currentTarget.value));
 byId("review-accept").addEventListener("click", () => toggleMark(labelText("predicted", viewedKey())));
 byId("review-drop").addEventListener("click", () => toggleMark(DROP));
 byId("review-undo").addEventListener("click", () => mark(originalLabel(viewedId())));

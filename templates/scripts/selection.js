@@ -15,11 +15,25 @@ const chosenClass = (column) =>
 const chosenSets = () => [...new Set(state.set?.split(","))].filter((name) => known(page.sets, name));
 const classesAreEqual = () => chosenClass("true") !== null && chosenClass("true") === chosenClass("predicted");
 
+const chosenLabels = () =>
+  Object.keys(LABEL_COLUMNS)
+    .map((column) => [column, chosenClass(column)])
+    .filter(([, position]) => position !== null);
+
+// Gives each row's outcome. Of several labels a row, only a chosen one is judged.
+function judge(filters) {
+  const [column, position] = chosenLabels().find(([own]) => filters.some((one) => one.column === own)) ?? [];
+  if (!hasSets || !column) return (key) => table.outcome[key];
+  return (key) => Number(!wrongLabels(column, key).includes(position));
+}
+
 function classFilters() {
   return Object.entries(LABEL_COLUMNS).flatMap(([column, title]) => {
     const position = chosenClass(column);
     if (position === null) return [];
-    const passes = (key) => hasLabel(column, key, position);
+    // Of several labels a row, two different ones mean that the one was given in place of the other.
+    const isPair = hasSets && !classesAreEqual() && chosenLabels().length === 2;
+    const passes = (key) => (isPair ? wrongLabels(column, key).includes(position) : hasLabel(column, key, position));
     return { column, label: [`${title}: `, isolate(page.classes[position])], passes, without: { [column]: "" } };
   });
 }
@@ -58,9 +72,11 @@ function listRows(filters) {
   const wanted = page.outcomes.findIndex(({ key }) => key === selection.outcome);
   const counts = page.outcomes.map(() => 0);
   const keys = [];
+  const outcomeOf = judge(filters);
   for (const key of passed) {
-    counts[table.outcome[key]]++;
-    if (wanted < 0 || table.outcome[key] === wanted) keys.push(key);
+    const outcome = outcomeOf(key);
+    counts[outcome]++;
+    if (wanted < 0 || outcome === wanted) keys.push(key);
   }
   return { keys, counts };
 }

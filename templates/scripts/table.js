@@ -32,11 +32,31 @@ const detailsByKey = memoised((name) => {
 // What only some rows have, such as "text", "picture" or "top". It is undefined for the others.
 const detail = (name, key) => detailsByKey(name).get(key);
 
-// The next three are all that scripts know of a label. `column` is "true" or "predicted".
-const hasLabel = (column, key, position) => table[column][key] === position;
-const labelsOf = (column, key) => [table[column][key]];
+// With several labels a row, the table has three sets of them: "hits", the "true" ones that were missed, and the
+// "predicted" ones that are wrong.
+const hasSets = known(page.table, "sets");
+const SET_SEPARATOR = "; ";
+const nameInSet = (position) => page.classes[position].replaceAll(";", ",");
+const setText = (positions) => positions.map(nameInSet).join(SET_SEPARATOR) || "(none)";
+const labelSets = memoised((name) => {
+  const [sizes, labels] = page.table.sets[name].map(unpack);
+  const starts = new Uint32Array(sizes.length + 1);
+  sizes.forEach((size, key) => (starts[key + 1] = starts[key] + size));
+  return (key) => Array.from(labels.slice(starts[key], starts[Number(key) + 1]));
+});
+const wrongLabels = (column, key) => labelSets(column)(key);
+const allLabels = (column, key) => [...labelSets("hits")(key), ...wrongLabels(column, key)].sort((a, b) => a - b);
+
+// The next three are all that other scripts know of a label. `column` is "true" or "predicted".
+const labelsOf = (column, key) => (hasSets ? allLabels(column, key) : [table[column][key]]);
+
+function hasLabel(column, key, position) {
+  if (!hasSets) return table[column][key] === position;
+  return wrongLabels(column, key).includes(position) || labelSets("hits")(key).includes(position);
+}
 
 function labelText(column, key) {
+  if (hasSets) return setText(labelsOf(column, key));
   if (hasClasses) return page.classes[table[column][key]];
   return precise(table[column][key], table.predicted[key] - table.true[key]);
 }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evalkit.metrics.label_sets import set_text
 from evalkit.runs.images import codec
 from evalkit.runs.images.survey import COLOUR, GREY, SIDE
 from evalkit.runs.run import Reference, Rows
@@ -40,12 +41,18 @@ def twins_of(
         uris = dict(zip(wanted.tolist(), source.pictures.data_uris(wanted), strict=True))
     twins = []
     for row, name, is_pictured in zip(rows.tolist(), names, pictured.tolist(), strict=True):
-        label = classes[source.target[row]] if classes else f"{source.target[row]:.6g}"
+        label = _label(source, row, classes)
         if is_pictured and not uris.get(row) and isinstance(source, Reference) and source.hashes is not None:
             twins.append(Twin(source.split, name, label, _sketch(source.hashes[row]), is_sketch=True))
         else:
             twins.append(Twin(source.split, name, label, uris.get(row)))
     return twins
+
+
+def _label(source: Rows | Reference, row: int, classes: tuple[str, ...]) -> str:
+    if source.label_sets is not None:
+        return set_text(source.label_sets.true.row(row), classes)
+    return classes[source.target[row]] if classes else f"{source.target[row]:.6g}"
 
 
 def _sketch(fingerprint: np.ndarray) -> str:

@@ -95,7 +95,7 @@ def named_groups(run: Run, settings: Settings) -> list[GroupColumn]:
     for name, column in {} if settings.no_group else run.rows.metadata.items():
         if _unit_word(name) in _CERTAIN | _LIKELY and is_discrete(column) and _holds_units(name, column):
             codes = group_codes(column)
-            if not _are_the_labels(codes, run.rows.target):
+            if run.task == "multilabel" or not _are_the_labels(codes, run.rows.target):
                 found.append(GroupColumn(name, codes, is_stated=False))
     return found
 
@@ -120,8 +120,6 @@ def _holds_units(name: str, column: pa.ChunkedArray) -> bool:
 
 def _are_the_labels(codes: np.ndarray, target: np.ndarray) -> bool:
     """Whether each class is one group, as when the task is to tell speakers apart."""
-    if target.ndim > 1:
-        return False
     labels = np.empty(codes.max() + 1, target.dtype)
     labels[codes] = target
     return len(np.unique(labels)) == len(labels) and np.array_equal(labels[codes], target)

@@ -91,7 +91,7 @@ class _Portraitist:
 
     def _classes(self, members: np.ndarray) -> tuple[list[Candidate], int]:
         classes, target = self._table.classes, self._table.target[self._sample]
-        if not classes or target.ndim > 1:
+        if not self._table.has_one_class:
             return [], 1
         commonest = np.argsort(-np.bincount(target[members]), kind="stable")[:MOST_OF_A_KIND]
         return [(classes[label], target == label) for label in commonest], len(classes)

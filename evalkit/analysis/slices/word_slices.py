@@ -21,7 +21,7 @@ def with_words(
     """`slices`, and after them those of words."""
     sample = text_sample(texts)
     part = table.take(sample)
-    by_class = bool(table.classes) and table.target.ndim == 1 and table.loss.dtype == bool
+    by_class = table.has_one_class and table.loss.dtype == bool
     hits, tried = search_words(
         arrow.take(texts, sample), tested_score(part.loss), strata(part.target), part.sampling, by_class
     )

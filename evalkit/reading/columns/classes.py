@@ -114,7 +114,7 @@ def match(columns: Sequence[Labels], classes: Sequence[str], way: str | None) ->
     Columns of numbers are all read one way: `way`, if it is given. A column of text is read by name.
     """
     numbers = [name for labels in columns if are_numbers(labels.names) for name in labels.names]
-    place_of_number = _number_places(list(dict.fromkeys(numbers)), classes, way)
+    place_of_number = number_places(list(dict.fromkeys(numbers)), classes, way)
     found = []
     for labels in columns:
         if are_numbers(labels.names):
@@ -130,7 +130,8 @@ def match(columns: Sequence[Labels], classes: Sequence[str], way: str | None) ->
     return found
 
 
-def _number_places(numbers: list[str], classes: Sequence[str], way: str | None) -> dict[str, int | None]:
+def number_places(numbers: list[str], classes: Sequence[str], way: str | None) -> dict[str, int | None]:
+    """Each number's place among the classes: as a name or as a position, whichever alone fits them all."""
     readings = {
         "names": places_by_name(numbers, classes),
         "positions": [_place_by_position(name, len(classes)) for name in numbers],

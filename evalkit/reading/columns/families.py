@@ -23,14 +23,26 @@ class Family(NamedTuple):
     classes: tuple[str, ...] | None  # as the headers name them
 
 
-def named_family(table: Table, wanted: str) -> Family:
-    """The columns that --scores names: one, "a,b,c", or a pattern such as "p_*"."""
-    if wanted in table.names or not ("," in wanted or "*" in wanted or "?" in wanted):
-        return Family((table.find(wanted, "--scores"),), None)
+def _names_one(table: Table, wanted: str) -> bool:
+    return wanted in table.names or not ("," in wanted or "*" in wanted or "?" in wanted)
+
+
+def named_columns(table: Table, wanted: str, flag: str) -> list[str]:
+    """The columns that a flag names: one, "a,b,c", or a pattern such as "p_*"."""
+    if _names_one(table, wanted):
+        return [table.find(wanted, flag)]
     if "," in wanted:
-        columns = list(dict.fromkeys(table.find(name.strip(), "--scores") for name in wanted.split(",")))
-    elif not (columns := _matching(table, wanted)):
-        raise InputError(f"--scores {wanted} matches no column. {table.listed()}")
+        return list(dict.fromkeys(table.find(name.strip(), flag) for name in wanted.split(",")))
+    if not (columns := _matching(table, wanted)):
+        raise InputError(f"{flag} {wanted} matches no column. {table.listed()}")
+    return columns
+
+
+def named_family(table: Table, wanted: str) -> Family:
+    """The columns that --scores names, and their classes."""
+    columns = named_columns(table, wanted, "--scores")
+    if _names_one(table, wanted):
+        return Family(tuple(columns), None)
     parsed = [headers.per_class(name) for name in columns]
     if all(parsed):
         return _family(columns, [found[1] for found in parsed if found])

@@ -47,11 +47,20 @@ def _in_numeric_order(table: Table, roles: Roles) -> list[str] | None:
     if roles.predicted is not None:
         names = list(dict.fromkeys([*names, *labels.read_labels(table, roles.predicted).names]))
     if any(math.isnan(_number(name)) for name in names):
-        raise InputError(
-            f"--ordinal needs the order of {classes.some(sorted(names))}. List them from the lowest to the "
-            "highest with --classes."
-        )
+        raise _order_error(sorted(names))
     return sorted(names, key=_number)
+
+
+def check_not_alphabetical(names: list[str]) -> None:
+    """Score columns and folders sort the classes' names, which says nothing of their order on a scale."""
+    if len(names) > 2 and names == sorted(names) and any(math.isnan(_number(name)) for name in names):
+        raise _order_error(names)
+
+
+def _order_error(names: list[str]) -> InputError:
+    return InputError(
+        f"--ordinal needs the order of {classes.some(names)}. List them from the lowest to the highest with --classes."
+    )
 
 
 def grades(names: Sequence[str]) -> tuple[float, ...]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from unicodedata import normalize
 
@@ -18,7 +18,7 @@ from evalkit.reading.tables.table import Table, data_rows
 from evalkit.runs import arrow
 
 BOOLEANS = {"false": "0", "true": "1"}
-MULTI_LABEL = "multi-label input is not supported"
+MULTILABEL = Advice(task="multilabel")
 
 _WHOLE = re.compile(r"([-+]?)(0|[1-9][0-9]*)(?:[.,]0{1,2}|\.0+|\.)?")
 _EXPONENT = re.compile(r"[-+]?[0-9](\.[0-9]+)?[eE]\+[0-9]{1,2}")  # 1E5, with no sign, may be a code
@@ -98,7 +98,9 @@ def _merged(column: str, names: Sequence[str | None], codes: np.ndarray) -> Labe
 def labels_of(name: str, column: arrow.Column) -> Labels:
     """Blank cells, nulls and floating-point NaN have no label."""
     if pa.types.is_nested(column.type):
-        raise InputError(f"column {name} has several values a row; {MULTI_LABEL}. Give one label a row.")
+        raise InputError(
+            t"column {name} has several values a row. Give one label a row, or use {MULTILABEL}."
+        )
     if pa.types.is_float16(column.type):
         column = arrow.from_numpy(cells.numbers(column).astype(np.float32))
     values, codes = arrow.encode(column)
@@ -164,8 +166,8 @@ def read_labels(table: Table, name: str) -> Labels:
     for label in labels.names:
         if label[0] == "[" and _LIST.fullmatch(label):
             raise InputError(
-                f"column {name}, {labels.first_row(label)}: {cells.quoted(label)} lists several labels; "
-                f"{MULTI_LABEL}. Give one label a row."
+                t"column {name}, {labels.first_row(label)}: {cells.quoted(label)} lists several labels. "
+                t"Give one label a row, or use {MULTILABEL}."
             )
         if label[0] == "#" and _SHEET_ERROR.fullmatch(label):
             raise InputError(
@@ -176,17 +178,32 @@ def read_labels(table: Table, name: str) -> Labels:
     return labels
 
 
+def are_joined(names: Iterable[str], separator: str) -> bool:
+    """Whether these cells join tags, going by how many of their pieces come both first and later.
+
+    In a path such as "animal|dog", each piece has a place of its own.
+    """
+    split = [[piece.strip() for piece in name.split(separator) if piece.strip()] for name in names]
+    first = {piece for pieces in split for piece in pieces[:1]}
+    later = {piece for pieces in split for piece in pieces[1:]}
+    return bool(later) and 5 * len(first & later) >= len(first | later)
+
+
 def check_single_labels(labels: Labels, others: Sequence[str]) -> None:
     """Refuse labels such as "cat;dog" that join other labels of this column, or `others`."""
     known = {*labels.names, *others}
     pieces = {name: re.split(r"\s*[;|,]\s*|\s+", name) for name in labels.names}
     joined = [name for name, own in pieces.items() if len(set(own)) > 1 and known.issuperset(own)]
-    if not joined or 5 * len(joined) < len(labels.names):
+    if 5 * len(joined) < len(labels.names):
+        mark = next((mark for mark in ";|," if any(mark in name for name in labels.names)), None)
+        joined = [name for name in labels.names if mark in name] if mark and are_joined(known, mark) else []
+    if not joined:
         return
     if len(joined) > 1 or re.search("[;|,]", joined[0]):  # a lone "red wine" beside red and wine is a name
         raise InputError(
-            t"column {labels.column} joins several labels in one cell, as in {cells.quoted(joined[0])}; "
-            t"{MULTI_LABEL}. If each is one class, list them with {classes_advice(sorted(known))}."
+            t"column {labels.column} joins several labels in one cell, as in {cells.quoted(joined[0])}. "
+            t"To score each label, use {MULTILABEL}. If each is one class, list them with "
+            t"{classes_advice(sorted(known))}."
         )
 
 
@@ -239,20 +256,26 @@ def legend_of(numbers: Labels, names: Labels) -> dict[str, str] | None:
     return {number: legend[number] for number in sorted(legend, key=int)} or None
 
 
-def hot_labels(table: Table, columns: Sequence[str], classes: Sequence[str] | None = None) -> pa.ChunkedArray:
-    """One-hot rows as labels: names in `classes`, or else positions. A row of blanks has no label."""
+def hot_labels(
+    table: Table, columns: Sequence[str], classes: Sequence[str] | None = None, may_be_empty: bool = False
+) -> pa.ChunkedArray:
+    """One-hot rows as labels: names in `classes`, or else positions.
+
+    A row of blanks has no label, and nor has a row of zeros if it `may_be_empty`.
+    """
 
     def winners(block: np.ndarray) -> list[np.ndarray]:
         places = block.argmax(axis=1)
         places[not_hot(block)] = -2
-        places[np.isnan(block).all(axis=1)] = -1
+        places[np.isnan(block).all(axis=1) | (may_be_empty & ~block.any(axis=1))] = -1
         return [places]
 
     places = np.concatenate(table.matrix(columns).sum(winners, description="Reading labels"))
     if (bad := np.flatnonzero(places == -2)).size:
         raise InputError(
-            f"expected a single 1 among zeros in {listing(columns)}, but not so in {data_rows(bad)}. "
-            f"Soft targets and top-k lists have no one class, and {MULTI_LABEL}. Give one label a row."
+            t"expected a single 1 among zeros in {listing(columns)}, but not so in {data_rows(bad)}. "
+            t"Soft targets and top-k lists have no one class. Give one label a row; for any number of "
+            t"labels, use {MULTILABEL}."
         )
     if classes is None:
         return arrow.chunked(arrow.from_numpy(places, places < 0))

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalkit.errors import Advice, InputError, listing
+from evalkit.metrics.label_sets import MultiLabels
 from evalkit.metrics.scores import SLACK
 from evalkit.reading import headers, limits
 from evalkit.reading.columns import binary, scanning, suggestions
@@ -20,7 +21,7 @@ from evalkit.reading.headers import Rank
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables.table import Table, data_rows
 from evalkit.runs.blocks import Matrix, Source
-from evalkit.runs.run import ScoreKind
+from evalkit.runs.run import LabelKind, ScoreKind
 
 
 @dataclass
@@ -40,6 +41,15 @@ class Outputs:
     threshold: float | None = None
     no_answer: int | None = None  # the last of `classes`, when it stands for blank predictions
     answers: pa.ChunkedArray | None = None  # the free text behind `predicted`
+    grades: tuple[float, ...] | None = None
+    label_sets: MultiLabels | None = None
+    reference_sets: list[MultiLabels] = field(default_factory=list)
+
+    @property
+    def task(self) -> LabelKind:
+        if self.label_sets is not None:
+            return "multilabel"
+        return "classification" if self.classes else "regression"
 
 
 @dataclass(frozen=True)
@@ -168,7 +178,7 @@ def _add_scores(outputs: Outputs, scores: Matrix, columns: tuple[str, ...], opti
         scores = Matrix(tuple(map(Percentages, scores.sources)), scores.width)
         outputs.notes.append("The scores sum to 100, and are read as percentages.")
     kind = cast(ScoreKind | None, options.score_kind)
-    if kind is None and (kind := _header_kind(columns)) and _rows_sum_to(scores, 1, slack=0.05):
+    if kind is None and (kind := header_kind(columns)) and _rows_sum_to(scores, 1, slack=0.05):
         kind = None
         outputs.notes.append(f"Every row of {listing(columns, most=3)} sums to 1, as probabilities do.")
     outputs.scores, outputs.score_kind, outputs.score_columns = scores, kind, columns
@@ -176,7 +186,7 @@ def _add_scores(outputs: Outputs, scores: Matrix, columns: tuple[str, ...], opti
         _cut_pair(outputs, scores, options.threshold)
 
 
-def _header_kind(columns: tuple[str, ...]) -> ScoreKind | None:
+def header_kind(columns: tuple[str, ...]) -> ScoreKind | None:
     if all(headers.says(name, "LOGIT") for name in columns):
         return "logits"
     if all(headers.says(name, "RANKING") for name in columns):

@@ -57,6 +57,14 @@ def assign(table: Table, options: ReadOptions, is_run: bool, joined: Roles | Non
     return RoleResolver(table, options, roles, is_strict).resolve()
 
 
+def assign_context(table: Table, options: ReadOptions, roles: Roles) -> Roles:
+    """Add only the roles of the id and the split, for a table whose labels have their own reader."""
+    roles.sampling = sampling_columns(table, options)
+    roles.used.update(roles.sampling)
+    RoleResolver(table, options, roles, is_strict=False).find_id_and_split()
+    return roles
+
+
 def sampling_columns(table: Table, options: ReadOptions) -> set[str]:
     """The columns of weights, groups and folds. They are metadata, whatever their names suggest."""
     named = {loose(name) for name in (options.weight, options.group, options.fold) if isinstance(name, str)}
@@ -151,14 +159,18 @@ class RoleResolver:
         roles = self.roles
         roles.target = roles.target or self._flagged("target") or ""
         roles.predicted, roles.confidence = self._flagged("predicted"), self._flagged("confidence")
-        roles.id = roles.id if self.options.id is None else self._flagged("id")
+        self.find_id_and_split()
+        if self.options.scores is not None:
+            self._set_scores(named_family(self.table, str(self.options.scores)))
+            roles.is_score_declared = True
+
+    def find_id_and_split(self) -> None:
+        roles = self.roles
+        roles.id = roles.id or self._flagged("id")
         roles.split = split_column(self.table, roles.used)
         if roles.split is None and not self.is_strict:
             roles.split = split_from_flags(self.table, roles.used, self.options.split)
         self._use(roles.split, roles.id)
-        if self.options.scores is not None:
-            self._set_scores(named_family(self.table, str(self.options.scores)))
-            roles.is_score_declared = True
 
     def _set_scores(self, family: Family) -> None:
         if len(family.columns) == 1 and self.table.axes(family.columns[0]) == 1:
@@ -200,10 +212,7 @@ class RoleResolver:
         guessed = [predictions[0] for _, predictions in pairs.values()]
         if not all(map(self.table.holds_flags, true)):
             advice = [Advice(target=one, predicted=other) for one, other in zip(true, guessed, strict=True)]
-            raise InputError(
-                t"it holds several outputs, {listing(true)}, and {labels.MULTI_LABEL}. "
-                t"Choose one with {advice[:5]}."
-            )
+            raise InputError(t"it holds several outputs, {listing(true)}. Choose one with {advice[:5]}.")
         self.roles.target = self._collapsed(true, list(pairs))
         if all(map(self.table.holds_flags, guessed)):
             self.roles.predicted = self._collapsed(guessed, list(pairs))
@@ -214,7 +223,9 @@ class RoleResolver:
     def _collapsed(self, columns: list[str], classes: list[str] | None = None) -> str:
         """Add one-hot columns to the table as a column of labels, and give its name."""
         name = listing(columns, most=3)
-        self.table.columns[name] = labels.hot_labels(self.table, columns, classes)
+        self.table.columns[name] = labels.hot_labels(
+            self.table, columns, classes, self.options.task is not None
+        )
         self._use(name, *columns)
         return name
 

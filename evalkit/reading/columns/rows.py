@@ -87,7 +87,12 @@ class SplitReader:
         if rows.scores is not None and not np.isnan(rows.scores.head()).all():
             return None
         return Reference(
-            rows.split or name, rows.target, rows.ids, pictures=rows.pictures, metadata=rows.metadata
+            rows.split or name,
+            rows.target,
+            rows.ids,
+            pictures=rows.pictures,
+            metadata=rows.metadata,
+            label_sets=rows.label_sets,
         )
 
     def _keys(self, selection: RowSelection) -> list[IdColumn]:
@@ -166,6 +171,7 @@ class SplitReader:
             own(context.embeddings, *context.columns.get("embeddings", ())),
             {public_name(name): values for name, values in metadata.items() if values is not None},
             answers=own(outputs.answers),
+            label_sets=own(outputs.label_sets),
         )
 
     def _refuse_blanks(self, rows: Rows, selection: RowSelection) -> None:
@@ -173,7 +179,7 @@ class SplitReader:
         if rows.predicted is None and rows.scores is None:
             raise InputError(f"the split {rows.split!r} has no predictions. Choose another with --split.")
         roles = self.roles
-        if roles.predicted and self.outputs.classes:
+        if roles.predicted and self.outputs.classes and rows.label_sets is None:
             no_prediction = t"Predict those rows again, or count them as wrong with {Advice(free_text=True)}."
         else:
             no_prediction = t"Predict those rows again."
@@ -191,7 +197,7 @@ def _refuse_counts(rows: Rows) -> None:
     """Refuse rows that are the cells of a confusion matrix, each with its count."""
     if len(rows.metadata) != 1 or not headers.is_only(name := next(iter(rows.metadata)), "COUNT"):
         return
-    if rows.predicted is None or rows.scores is not None or rows.target.dtype.kind == "f" or len(rows) < 4:
+    if rows.predicted is None or rows.scores is not None or rows.target.dtype != np.int32 or len(rows) < 4:
         return
     pairs = rows.target.astype(np.int64) << 32 | rows.predicted
     if len(np.unique(pairs)) == len(pairs):

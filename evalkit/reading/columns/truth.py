@@ -14,6 +14,7 @@ from evalkit.reading import headers
 from evalkit.reading.columns import ids, labels
 from evalkit.reading.columns.roles import Roles, candidates, sampling_columns, truth_column
 from evalkit.reading.columns.splits import split_codes, split_column, split_from_flags
+from evalkit.reading.multilabel.flags import LabelColumns
 from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import formats
 from evalkit.reading.tables.table import Table, blamed, loose
@@ -67,18 +68,36 @@ def _is_blank(column: pa.ChunkedArray) -> np.ndarray:
     return arrow.to_numpy(pc.is_null(column, nan_is_null=True))
 
 
-def join_truth(table: Table, source: str, options: ReadOptions) -> JoinedTruth:
-    """Add the labels in `options.truth` to a table from `source`, with that file's other text columns."""
+def open_truth(options: ReadOptions) -> Table:
+    """The file that `options.truth` names."""
     path = Path(options.truth or "")
     truth = formats.read_path(path, replace(options, sheet=None))
     truth.drop(options.drop)
+    if not len(truth):
+        raise InputError(f"{path.name}: it has no rows. Save the labels again.")
+    return truth
+
+
+def join_truth(
+    table: Table, truth: Table, source: str, options: ReadOptions, sets: LabelColumns | None
+) -> JoinedTruth:
+    """Add the labels in `truth` to a table from `source`, with that file's other text columns.
+
+    Where it has several labels a row, they are in `sets`, and the new column only says which rows have any.
+    """
+    path = Path(options.truth or "")
     with blamed(path.name):
-        if not len(truth):
-            raise InputError("it has no rows. Save the labels again.")
         keys = _keys(table, truth, options)
-        split = split_column(truth) or split_from_flags(truth, (), options.split)
+        used = set(sets.columns if sets else ())
+        split = split_column(truth, used) or split_from_flags(truth, used, options.split)
         sampling = sampling_columns(truth, options)
-        label, legend, used = _label(truth, options, {keys and keys[1], split, *sampling}, table.names)
+        legend: dict[str, str] = {}
+        if sets is None:
+            label, legend, used = _label(truth, options, {keys and keys[1], split, *sampling}, table.names)
+        else:
+            label = sets.title
+            truth.columns[label] = arrow.chunked(arrow.from_numpy(~sets.blank, sets.blank))
+            used.add(label)
     if keys is None:
         rows = _by_position(table, truth, source, path.name)
     else:
@@ -156,7 +175,7 @@ def _label(
         if len(rest) == 1 or len(namesakes) == 1:
             options = replace(options, target=(namesakes or rest)[0])
         elif all(map(truth.holds_flags, rest)):
-            truth.columns["one-hot columns"] = labels.hot_labels(truth, rest, rest)
+            truth.columns["one-hot columns"] = labels.hot_labels(truth, rest, rest, options.task is not None)
             return "one-hot columns", {}, {*rest, "one-hot columns"}
     roles = truth_column(truth, options)
     return roles.target, roles.legend, roles.used

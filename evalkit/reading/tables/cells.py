@@ -16,7 +16,7 @@ MISSING = r"(?i)^(|nan|-nan|na|n/a|#n/a|<na>|none|null|\\n|\?|-|--|–|—|\.)$"
 # What print() leaves around one value: tensor(1, device='cuda:0'), np.float32(0.5), array([2]).
 WRAPPER = r"(?s)^(?:tensor|Tensor[A-Z]\w*|array|tf\.Tensor|(?:np|numpy)\.\w+)\((.*?)(?:,\s*\w+=.*)?\)$"
 
-_INTERVAL = r"^\s*(?:\([^()]*\]|\[[^\[\]]*\))\s*$"  # (30, 60], as pandas.cut names a band
+INTERVAL = r"^\s*(?:\([^()]*\]|\[[^\[\]]*\))\s*$"  # (30, 60], as pandas.cut names a band
 _GROUPED = r"[1-9]\d{{0,2}}(?:[{0} '’]\d{{3}})+"
 _NUMBER = r"(?i)^[-+]?(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+|inf|infinity)(?:e[-+]?\d+)?$"
 NUMBER = {
@@ -135,21 +135,21 @@ def holds_lists(sample: Column) -> bool:
         return False
     cell = r"(?:np\.\w+\()?[-+]?(?:[\d.][\d.eE+-]*|inf|nan)\)?"
     are_lists = arrow.matches(sample, rf"^\s*(?:\w+\()?[\[(]+\s*{cell}[,;\s]+{cell}")
-    return bool((are_lists & ~arrow.matches(sample, _INTERVAL)).mean() >= 0.5)
+    return bool((are_lists & ~arrow.matches(sample, INTERVAL)).mean() >= 0.5)
 
 
 def rows_of_numbers(column: Column, width: int | None = None) -> np.ndarray:
     """A column of lists, real or printed, as (N, width) floats. A missing list is a row of NaN."""
     if arrow.is_text(column.type):
-        column = _split_lists(column)
+        column = split_lists(column)
     lengths = arrow.to_numpy(pc.list_value_length(column))
     present = lengths > 0
     width = width or int(lengths[present.argmax()])
     if (ragged := present & (lengths != width)).any():
         row = int(ragged.argmax())
         raise CellError(
-            f"expected {width} values, as in other rows, got {lengths[row]}. Each row needs a score for "
-            "every class; multi-label input is not supported.",
+            f"expected {width} values, as in other rows, got {lengths[row]}. Give each row a value "
+            "for every class.",
             row,
         )
     try:
@@ -163,7 +163,8 @@ def rows_of_numbers(column: Column, width: int | None = None) -> np.ndarray:
     return filled
 
 
-def _split_lists(text: Column) -> Column:
+def split_lists(text: Column) -> Column:
+    """Printed lists of numbers as lists of text."""
     refuse(
         arrow.to_numpy(pc.match_substring(text, "...")),
         text,

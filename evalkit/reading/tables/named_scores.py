@@ -17,6 +17,7 @@ from evalkit.runs import arrow
 type Scores = dict[str, float]  # one row's, by class
 
 _PRINTED_RECORDS = r"""^\s*\[+\s*\{\s*['"](label['"]:.*['"]score|score['"]:.*['"]label)['"]:"""
+_PRINTED_MAPPING = r"""^\s*\{\s*('[^']*'|"[^"]*"|\d+)\s*:"""
 
 
 def spread_named_scores(table: Table) -> None:
@@ -25,7 +26,7 @@ def spread_named_scores(table: Table) -> None:
     outputs = [name for name in found if headers.claim(name).role or len(table.names) == 1]
     for name in found:
         with located(name):
-            columns = as_columns(_parsed(table.column(name)))
+            columns = as_columns(parsed(table.column(name)))
         table.columns[name] = columns.pop("predicted")
         if outputs == [name]:  # the scores of several models could not be told apart
             for key, column in columns.items():
@@ -66,7 +67,14 @@ def _lists_scores(table: Table, name: str) -> bool:
     return 2 * arrow.matches(sample, _PRINTED_RECORDS).sum() > len(sample)
 
 
-def _parsed(column: pa.ChunkedArray) -> list[Scores]:
+def names_its_scores(table: Table, name: str) -> bool:
+    """Whether a column's cells are labels with their scores, in any form that `parsed` takes."""
+    if _lists_scores(table, name):
+        return True
+    return table.holds_text(name) and bool(arrow.matches(table.sample(name), _PRINTED_MAPPING).any())
+
+
+def parsed(column: pa.ChunkedArray) -> list[Scores]:
     rows = []
     for row, cell in enumerate(column.to_pylist()):
         try:
@@ -78,6 +86,8 @@ def _parsed(column: pa.ChunkedArray) -> list[Scores]:
 
 
 def _scores(items: Any) -> Scores:
+    if isinstance(items, dict):
+        items = list(items.items())
     if items and isinstance(items[0], list):  # a pipeline's answer to a batch of one
         (items,) = items
     pairs = (item if isinstance(item, tuple) else (item["label"], item["score"]) for item in items or ())

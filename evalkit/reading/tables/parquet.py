@@ -30,6 +30,7 @@ lazy from evalkit.runs.images.pictures import Pictures
 
 IN_MEMORY = 256 << 20  # bytes of scores that are read once and kept
 SIDE_BY_SIDE = 4 << 20  # values in a row group whose columns can all be open at once, a page or two each
+WIDE = 200  # columns, from which even those of whole numbers may not fit in memory
 SAMPLED_CHUNKS = 64  # row groups times columns that samples are taken from
 SAMPLED_VALUES = 4 << 20  # read from those, in all
 UNPACKED = 128 << 20  # bytes of a larger row group that are unpacked in memory, not into a temporary file
@@ -119,7 +120,8 @@ class StoredColumn:
     def sample(self) -> pa.ChunkedArray:
         if not len(self._first) or pa.types.is_struct(self.type) or arrow.is_binary(self.type):
             return pa.chunked_array([], self.type)
-        if pa.types.is_floating(self.type) or arrow.is_list(self.type):
+        is_one_of_many = len(self._first.types) > WIDE and not arrow.is_text(self.type)
+        if pa.types.is_floating(self.type) or arrow.is_list(self.type) or is_one_of_many:
             return arrow.sample(joined(self.name, list(self._starts_of_groups())), SAMPLE)
         return arrow.sample(self.load(), SAMPLE)  # labels, ids and metadata are loaded in any case
 
@@ -249,7 +251,7 @@ class ParquetTable(Table):
         if len(names) == 1:
             kinds = {getattr(kind, "value_type", pa.string()) for kind in kinds}
         are_stored = all(isinstance(self.columns[name], StoredColumn) for name in names)
-        if not are_stored or not all(map(arrow.is_number, kinds)):
+        if not are_stored or not all(arrow.is_number(kind) or pa.types.is_boolean(kind) for kind in kinds):
             return super().matrix(names)
         dtype = np.dtype(f"f{max(k.bit_width // 8 if pa.types.is_floating(k) else 8 for k in kinds)}")
         width = len(names) if len(names) > 1 else pc.max(pc.list_value_length(self.sample(names[0]))).as_py()

@@ -150,6 +150,7 @@ def _from_list(items: list[Any], named: Sequence[str]) -> Table:
         raise InputError(f"item {is_record.index(False) + 1} is not a record like the others. Fix it.")
     if harness.is_sample(items[0]) and set(named) <= harness.COLUMNS:
         return harness.read_samples(items)
+    items = _with_listed_scores(items)
     if any(isinstance(_lone(value), dict) for item in items for value in item.values()):
         lists = {key for item in items for key, value in item.items() if _is_long_list(value)}
         items = [dict(_flattened(item, lists)) for item in items]
@@ -158,6 +159,19 @@ def _from_list(items: list[Any], named: Sequence[str]) -> Table:
         raise InputError("its records have few keys in common. Give every record the same keys.")
     columns = {name.strip(): values.as_column([item.get(name) for item in items]) for name in names}
     return Table(dict(columns), len(items))
+
+
+def _with_listed_scores(items: list[Any]) -> list[Any]:
+    """Scores under a few of very many labels as lists of labels and scores, since a column each would be vast."""
+    for key, first in items[0].items():
+        if isinstance(first, dict) and headers.claim(key).role in ("scores", "predicted"):
+            cells = [item[key] if isinstance(item.get(key), dict) else {} for item in items]
+            if len(set().union(*cells)) * len(cells) > 10 * sum(map(len, cells)):
+                listed = (
+                    [{"label": label, "score": score} for label, score in cell.items()] for cell in cells
+                )
+                items = [item | {key: own} for item, own in zip(items, listed, strict=True)]
+    return items
 
 
 def _lone(value: Any) -> Any:

@@ -45,6 +45,7 @@ class Table:
         self.classes: list[object] | None = None  # when the file lists them
         self.class_names: dict[str, list[str]] = {}  # for columns of numbers that the file gives names
         self.orders: dict[str, list[object]] = {}  # the categories of each ordered Categorical
+        self.headers: dict[str, list[str]] = {}  # for an array that was a DataFrame, its columns' names
         self.has_answers = False  # its format holds a language model's free text
         self.unread: list[str] = []  # columns that were dropped before they were read
         self.brought: set[str] = set()  # columns that came with the truth, from its file
@@ -162,10 +163,14 @@ class Table:
 
     def column(self, name: str) -> pa.ChunkedArray:
         """One value a row. Lists of one value are unwrapped."""
+        return _single(self.stored(name))
+
+    def stored(self, name: str) -> pa.ChunkedArray:
+        """A column as it was saved."""
         column = self.columns[name]
         if isinstance(column, np.ndarray):
             raise InputError(f"{name} has shape {column.shape}; expected one value a row.")
-        return _single(column if isinstance(column, pa.ChunkedArray) else column.load())
+        return column if isinstance(column, pa.ChunkedArray) else column.load()
 
     def numbers(self, name: str) -> np.ndarray:
         with located(name):

@@ -162,6 +162,7 @@ def _name_by_frames(table: Table, arrays: dict[str, Any]) -> None:
             continue
         parsed = [headers.per_class(column) for column in header]
         classes = [own[1] for own in parsed if own] if all(parsed) else header
+        table.headers[name] = list(classes)
         if headers.claim(name).role == "target":
             table.columns[name] = _named_labels(table.columns[name], classes)
         elif headers.claim(name).role in ("scores", "predicted"):

@@ -321,7 +321,6 @@ QUESTIONS = [
         "spell a label differently",
         {"--classes Cat,dog": "0.75", "--classes Cat,cat,dog": "0.25"},
     ),
-    ("label,pred / a;b,a / a,a / b,b / b,b", {}, "joins several labels", {"--classes 'a,a;b,b'": "0.75"}),
     # Which task?
     (
         "label,pred / 1.5,1.5 / 2,2 / 1.5,2 / 2.5,2.5",
