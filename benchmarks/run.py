@@ -37,6 +37,8 @@ def main() -> None:
         "paired": [],
         "suspects": [given.published, given.data],
         "slices": [given.data],
+        "causes": [given.data, given.published],
+        "causes_speed": [given.data, given.published],
         "leaks": ["--data", given.data],
     }
     if unknown := set(given.names) - set(benchmarks):

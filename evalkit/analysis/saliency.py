@@ -61,7 +61,7 @@ def _overlay(levels: np.ndarray) -> str:
     """A data URI of the map in 16 colours, from clear through red to yellow. The browser smooths it."""
     image = Image.fromarray(levels >> 4)
     shares = np.linspace(0, 1, 16)
-    colours = np.stack([np.ones(16), (2 * shares - 1).clip(0), np.zeros(16), 0.75 * shares**0.7], axis=1)
+    colours = np.stack([np.ones(16), (2 * shares - 1).clip(0), np.zeros(16), 0.75 * shares**1.2], axis=1)
     image.putpalette((255 * colours).astype(np.uint8).tobytes(), "RGBA")
     return codec.encoded_uri(image, "png")
 

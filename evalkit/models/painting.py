@@ -50,7 +50,7 @@ class RegionPainter:
         shifts = self._random.integers(region.shape[1:], size=(64, 2)).tolist()
         moved = torch.stack([region.roll(shift, dims=(1, 2)) for shift in shifts])
         overlaps = (moved & region).sum(dim=(1, 2, 3))
-        apart = moved[overlaps <= overlaps.sort().values[len(overlaps) // 10]]
+        apart = moved[overlaps <= overlaps.sort().values[len(overlaps) // 10]] & ~region
         return apart[self._random.integers(len(apart), size=n)]
 
 

@@ -9,9 +9,10 @@ from evalkit.analysis.examined import rows_with_ids
 from evalkit.analysis.shortcuts.search import Suspect
 from evalkit.metrics.sampling import Sampling
 from evalkit.runs.examination import PaintTrial
-from evalkit.runs.images.survey import GREY, PLANES
-from evalkit.runs.run import TRAINING_SPLITS
+from evalkit.runs.images.survey import GREY, PLANES, costly, survey
+from evalkit.runs.run import TRAINING_SPLITS, Reference, Rows
 
+TRAINING_SAMPLE = 500  # pictures of the class, and of the others, where all would take long to decode
 LEAST_EFFECT = 0.05  # the share of pictures by which an edit must outdo its control
 
 
@@ -32,32 +33,42 @@ class EditEffect:
 
 
 def training_shares(suspect: Suspect, context: Context) -> TrainingShares | None:
-    for target, sketches, readable in _training_sets(suspect, context):
-        has_trait, in_class = suspect.trait.holds(sketches)[readable], target[readable] == suspect.predicted
-        if in_class.any() and not in_class.all():
-            return TrainingShares(float(has_trait[in_class].mean()), float(has_trait[~in_class].mean()))
+    for rows in (*context.run.references, *context.run.others):
+        if (rows.split or "").lower() in TRAINING_SPLITS and (found := _sketched(rows, suspect)):
+            target, sketches, readable = found
+            has_trait, in_class = (
+                suspect.trait.holds(sketches)[readable],
+                target[readable] == suspect.predicted,
+            )
+            if in_class.any() and not in_class.all():
+                return TrainingShares(float(has_trait[in_class].mean()), float(has_trait[~in_class].mean()))
     return None
 
 
-def _training_sets(suspect: Suspect, context: Context) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """The labels, sketches and readable rows of each."""
-    found = []
-    for rows in context.run.others:
-        survey = context.surveys.get(rows.split)
-        if rows.is_training and survey and survey.sketches is not None:
-            found.append((rows.target, survey.sketches, survey.readable))
-    for reference in context.run.references:
-        hashes, sketches = reference.hashes, reference.sketches
-        if reference.split.lower() not in TRAINING_SPLITS or hashes is None:
-            continue
-        if sketches is None and suspect.trait.quality in (
-            "bright",
-            "dark",
-        ):  # a fingerprint has the grey plane
-            sketches = np.broadcast_to(hashes[:, None, GREY], (len(hashes), PLANES, GREY.stop))
-        if sketches is not None:
-            found.append((reference.target, sketches, hashes.any(axis=1)))
-    return found
+def _sketched(rows: Rows | Reference, suspect: Suspect) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """The labels and sketches of the rows, or of a sample that is quick to decode, and which are readable."""
+    if isinstance(rows, Reference) and rows.hashes is not None:
+        readable = rows.hashes.any(axis=1)
+        if rows.sketches is not None:
+            return rows.target, rows.sketches, readable
+        if suspect.trait.quality in ("bright", "dark"):  # a fingerprint has the grey plane
+            return (
+                rows.target,
+                np.broadcast_to(rows.hashes[:, None, GREY], (len(readable), PLANES, GREY.stop)),
+                readable,
+            )
+    if rows.pictures is None:
+        return None
+    sample = np.arange(len(rows.target))
+    if costly(rows.pictures):
+        order = np.random.default_rng(0).permutation(sample)
+        in_class = rows.target[order] == suspect.predicted
+        sample = np.sort(
+            np.concatenate([order[in_class][:TRAINING_SAMPLE], order[~in_class][:TRAINING_SAMPLE]])
+        )
+    found = survey(rows.pictures.subset(sample))
+    assert found.sketches is not None
+    return rows.target[sample], found.sketches, found.readable
 
 
 def edit_effects(suspect: Suspect, context: Context) -> tuple[EditEffect, EditEffect] | None:

@@ -21,7 +21,7 @@ LIFT = 3.0  # how many times as often the class must be given with the trait, tr
 RISE = 0.15  # and by how much that rate must rise. Ordinary shapes and backgrounds seldom do as much.
 SHARE_OF_MISTAKES = 0.03  # that a shortcut must account for
 _CLASSES_TRIED = 3  # in each round
-_EXTENT = 0.4  # of the greatest difference, for a cell to be part of the mark
+_EXTENT = 1 / 3  # of the greatest difference, for a cell to be part of the mark
 _NEARLY = 0.85  # of the best strength, at which the plainer or fuller account is preferred
 
 

@@ -124,14 +124,21 @@ def _colours(pixels: np.ndarray) -> np.ndarray:
     return np.minimum((quarters[..., ::2] - quarters[..., 1:2]).reshape(n, 8) / 2 + 128.5, 255)
 
 
+@lru_cache(512)
+def _colour_weights(width: int) -> np.ndarray:
+    """(3 * width, 2 * SIDE): takes a line of RGB pixels to its cells' two colour differences."""
+    differences = np.array([[0.5, -0.5, 0], [0, -0.5, 0.5]], np.float32)
+    return np.einsum("cx,pk->xkpc", _areas(width, SIDE), differences).reshape(3 * width, 2 * SIDE)
+
+
 def _colour_and_detail(pixels: np.ndarray, grey: np.ndarray) -> np.ndarray:
     """A sketch's last three planes: (n, 3, SIDE * SIDE)."""
-    n, _, width = grey.shape
+    n, height, width = grey.shape
     planes = np.full((n, 3, SIDE, SIDE), 128, np.float32)
     if pixels.shape[3] == 3:
-        for plane, channel in enumerate((0, 2)):
-            difference = np.subtract(pixels[..., channel], pixels[..., 1], dtype=np.int16)
-            planes[:, plane] += _shrunk(difference.astype(np.float32), SIDE) / 2
+        bands = _areas(height, SIDE) @ pixels.reshape(n, height, -1).astype(np.float32)
+        colours = bands.reshape(n * SIDE, -1) @ _colour_weights(width)
+        planes[:, :2] += colours.reshape(n, SIDE, 2, SIDE).transpose(0, 2, 1, 3)
     flat, steps = grey.reshape(n, -1), np.zeros((n, grey[0].size), np.float32)
     steps[:, :-1] = np.abs(np.diff(flat))
     steps[:, width - 1 :: width] = 0  # from the end of one line to the start of the next
