@@ -39,13 +39,11 @@ class Groups:
         width = min(len(sizes), most)
         units = codes % width
         pairs, unit_pairs = (float(n @ (n - 1.0)) for n in (sizes, np.bincount(units)))
-        variance = float(excess @ excess) / len(excess)
-        products = np.square(np.bincount(units, excess)).sum() - variance * len(excess)
-        seen = float(ratio(products, variance * unit_pairs, 0.0))
+        seen = _correlation(units, excess)
         holders = np.count_nonzero(np.bincount(units, excess > 0))
         assumed = ASSUMED_CORRELATION * float(ratio(pairs, unit_pairs, 0.0)) * (holders < FEWEST_HOLDERS)
         effective = float(totals.sum() ** 2 / np.square(totals, dtype=float).sum())
-        return cls(units, width, len(sizes), effective, min(max(seen, assumed), 1.0))
+        return cls(units, width, len(sizes), effective, max(seen, assumed))
 
     @property
     def are_too_few(self) -> bool:
@@ -73,11 +71,19 @@ class Groups:
         share = ratio(part.sum(axis=0), total, 0.0)
         spread = Spread.of_residuals(part - share * whole, whole)
         seen = ratio(share * (1 - share), spread.as_normal, np.inf)
-        holders = np.minimum(
-            np.count_nonzero(part, axis=0), np.count_nonzero(whole > part * (1 + 1e-9), axis=0)
-        )
-        assumed = ratio(total**2, self.inflated(whole, squares), 0.0)
-        trials = np.where(holders < FEWEST_HOLDERS, np.minimum(seen, assumed), seen)
+        # A few large groups may happen to be typical, and so show less spread than the correlation implies.
+        trials = np.minimum(seen, ratio(total**2, self.inflated(whole, squares), 0.0))
         # At worst, all the rows of a group are one observation.
         fewest = ratio(total**2, np.square(whole, dtype=float).sum(axis=0), 0.0)
         return np.where(fewest < FEWEST_GROUPS, fewest, np.maximum(trials, fewest))
+
+
+def _correlation(units: np.ndarray, excess: np.ndarray) -> float:
+    """The mean product of two rows in a unit, over their variance. Each unit counts by its precision."""
+    sizes, squares = np.bincount(units), np.bincount(units, excess**2)
+    products, pairs = np.bincount(units, excess) ** 2 - squares, sizes * (sizes - 1.0)
+    variance, found = squares.sum() / len(excess), 0.0
+    for _ in range(3):
+        precision = (1 + (sizes - 1) * found) ** -2.0
+        found = float(ratio(precision @ products, variance * precision @ pairs, 0.0).clip(0, 1))
+    return found
