@@ -116,7 +116,8 @@ def _explorer(context: Context, scores: ClassScores, positive: int) -> tuple[Cur
     sides = np.sort(score[is_positive]), np.sort(score[~is_positive])
     finite = score[np.isfinite(score)]
     grid = np.linspace(finite.min(), finite.max(), 101) if kind == "ranking" else np.arange(101) / 100
-    steps = [*grid, *_recall_steps(*sides), *([] if math.isnan(in_use) else [in_use])]
+    fine = [] if context.settings.depth == "metrics" else _recall_steps(*sides)
+    steps = [*grid, *fine, *([] if math.isnan(in_use) else [in_use])]
     thresholds = np.unique(steps)[::-1]
     cuts = thresholds.astype(score.dtype)
     true, false = (len(side) - side.searchsorted(cuts, "right") for side in sides)

@@ -40,7 +40,9 @@ def share_change(
     no difference it is stretched to reach 0, so that it never claims more than the test does.
     """
     fixed, broken, n = (np.asarray(count, float) for count in (fixed, broken, n))
-    low, high = _tango_low(fixed, broken, n), -_tango_low(broken, fixed, n)
+    fixed, broken, n = np.broadcast_arrays(fixed, broken, n)
+    low, mirrored = _tango_low(np.array([fixed, broken]), np.array([broken, fixed]), n)
+    high = -mirrored
     p = np.maximum(mid_p(fixed, broken), least_p)
     unclear = p >= ALPHA
     low, high = np.where(unclear, np.minimum(low, 0), low), np.where(unclear, np.maximum(high, 0), high)
@@ -51,7 +53,7 @@ def _tango_low(fixed: np.ndarray, broken: np.ndarray, n: np.ndarray) -> np.ndarr
     """The least change that the score test accepts, by bisection."""
     accepted = (fixed - broken) / n
     rejected = np.full_like(accepted, -1.0)
-    for _ in range(50):
+    for _ in range(40):
         change = (accepted + rejected) / 2
         b = (2 * n - fixed + broken) * change - fixed - broken
         root = np.sqrt(np.maximum(b**2 + 8 * n * broken * change * (1 - change), 0))

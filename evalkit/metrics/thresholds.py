@@ -120,10 +120,9 @@ def roundest(low: np.floating, high: np.floating, whole: bool = False) -> np.flo
     """The number with the fewest digits that is over `low` and at most `high`."""
     coarsest = -math.ceil(math.log10(max(abs(low), abs(high)))) - 1
     middle = float(low) / 2 + float(high) / 2
-    for digits in range(coarsest, 1 if whole else coarsest + 17):
-        for near in (middle, float(high)):
-            with np.errstate(over="ignore"):
-                cut = type(high)(round(near, digits))
-            if low < cut <= high:
-                return cut
+    with np.errstate(over="ignore"):
+        for digits in range(coarsest, 1 if whole else coarsest + 17):
+            for near in (middle, float(high)):
+                if low < (cut := type(high)(round(near, digits))) <= high:
+                    return cut
     return high
