@@ -121,7 +121,7 @@ def check_run(
         (*limits, *by_level),
         compared,
         incomplete,
-        compared.notes if compared else _notes(results),
+        compared.notes if compared else tuple(_notes(results)),
         results.roles,
         results.ledger,
         results.sampling.phrase if results.sampling else "",
@@ -221,6 +221,11 @@ def _unknown(results: Results, name: str) -> InputError:
     return InputError(f"{results.name} has no metric {name!r}. Its predictions give {known}.")
 
 
-def _notes(results: Results) -> tuple[str, ...]:
-    training = ["These are training rows, which flatter the model."] if results.on_training_rows else []
-    return *training, *([results.sampling.explanation] if results.sampling else []), *results.notes
+def _notes(results: Results) -> Iterator[str]:
+    if results.on_training_rows:
+        yield "These are training rows, which flatter the model."
+    if results.sampling:
+        yield results.sampling.explanation
+    if results.decision:
+        yield f"The positive class is “{results.classes[results.decision.positive]}”."
+    yield from results.notes

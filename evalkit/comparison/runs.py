@@ -121,6 +121,8 @@ def _notes(entrants: Sequence[ScoredEntrant], scored: Sequence[ScoredRun], teste
     if not all(one.matched.has_ids for one in scored):
         yield "Rows are matched by position, since not every run has ids; their true values agree."
     yield from [one.results.sampling.explanation for one in scored if one.results.sampling][:1]
+    if decision := scored[0].results.decision:
+        yield f"The positive class is “{scored[0].results.classes[decision.positive]}”."
     if typical := [one.typical(tested).results.name for one in entrants if one.is_recipe]:
         yield f"A recipe's metrics are means over its seeds. Rows and classes are those of {listing(typical)}."
     for one in scored:

@@ -9,7 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from evalkit.metrics.intervals import log_tail, ratio
+from evalkit.metrics.groups import correlation_within
+from evalkit.metrics.intervals import log_gamma_tail, log_tail, ratio
 from evalkit.metrics.sampling import INDEPENDENT, Sampling
 
 
@@ -60,22 +61,27 @@ class Expectation:
             groups.totals(deviation) @ groups.totals(deviation * unfitted),
         )
         seen = np.square(groups.totals(self.excess)).sum()
-        return float(ratio(seen - apart, max(together - apart, 0), 0.0).clip(0, 1))
+        by_size = float(ratio(seen - apart, max(together - apart, 0), 0.0).clip(0, 1))
+        return max(by_size, correlation_within(groups.units, self.excess))
 
     def log_p(self, rows: np.ndarray) -> float:
         """The log chance that as many rows, at these positions, would exceed their expectation by as much."""
         if not self.sampling.has_intervals:
             return 0.0
         counts = np.bincount(self.strata[rows], minlength=len(self.sizes))
-        variance, jump = self.variances @ (counts * (1 - counts / self.sizes)), self.jump
-        if (groups := self.sampling.groups) and (alike := self.correlation):
-            members = np.bincount(rows, minlength=len(self.score)) - (counts / self.sizes)[self.strata]
-            shared = np.square(groups.totals(members * np.sqrt(self.variance)))
-            variance = max(variance, (1 - alike) * variance + alike * shared.sum())
-            # A group's errors come together. This is the skew of a beta-binomial, over that of one row.
-            together = ratio(shared @ groups.totals(members), variance, 0.0) * alike
-            jump += self._skew * max(float(together) - 1, 0) * 2 * alike / (1 + alike)
-        return float(log_tail(self.excess[rows].sum(), variance, jump, self.jump))
+        excess = float(self.excess[rows].sum())
+        variance = float(self.variances @ (counts * (1 - counts / self.sizes)))
+        groups, alike = self.sampling.groups, self.correlation
+        if not (groups and alike and variance > 0):
+            return float(log_tail(excess, variance, self.jump, self.jump))
+        members = np.bincount(rows, minlength=len(self.score)) - (counts / self.sizes)[self.strata]
+        shared = np.square(groups.totals(members * np.sqrt(self.variance)))
+        variance = max(variance, (1 - alike) * variance + alike * shared.sum())
+        # A group's errors come together. This is what that adds to the skew of a beta-binomial.
+        together = alike * (shared @ groups.totals(members)) / variance
+        added = max(self._skew * (together - 1) * 2 * alike / (1 + alike), 1e-3)
+        poisson = float(log_tail(excess, variance, self.jump + added, self.jump))
+        return max(poisson, log_gamma_tail(excess, variance, added))
 
     @cached_property
     def _skew(self) -> float:

@@ -39,7 +39,7 @@ class Groups:
         width = min(len(sizes), most)
         units = codes % width
         pairs, unit_pairs = (float(n @ (n - 1.0)) for n in (sizes, np.bincount(units)))
-        seen = _correlation(units, excess)
+        seen = correlation_within(units, excess)
         holders = np.count_nonzero(np.bincount(units, excess > 0))
         assumed = ASSUMED_CORRELATION * float(ratio(pairs, unit_pairs, 0.0)) * (holders < FEWEST_HOLDERS)
         effective = float(totals.sum() ** 2 / np.square(totals, dtype=float).sum())
@@ -78,7 +78,7 @@ class Groups:
         return np.where(fewest < FEWEST_GROUPS, fewest, np.maximum(trials, fewest))
 
 
-def _correlation(units: np.ndarray, excess: np.ndarray) -> float:
+def correlation_within(units: np.ndarray, excess: np.ndarray) -> float:
     """The mean product of two rows in a unit, over their variance. Each unit counts by its precision."""
     sizes, squares = np.bincount(units), np.bincount(units, excess**2)
     products, pairs = np.bincount(units, excess) ** 2 - squares, sizes * (sizes - 1.0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-lazy from scipy.special import stdtr, stdtrit
+lazy from scipy.special import gammaincc, stdtr, stdtrit
 
 from evalkit.metrics.estimate import ALPHA, Estimate, Z
 
@@ -96,11 +96,17 @@ class Spread:
         return (self.reach / Z) ** 2
 
     def around(self, value: float, bounds: tuple[float, float] = (-math.inf, math.inf)) -> Estimate:
-        """Student's interval, longer on the skewed side by Hall's (1992) second-order term. None without variance."""
+        """Student's interval, longer on the skewed side by Hall's (1992) second-order term. None without variance.
+
+        A sample that lacks the rare large values hides its skew. So near a bound, at least the skew of a gamma
+        distribution is assumed.
+        """
         if not self.variance > 0:
             return Estimate(value)
-        reach, lean = float(self.reach), float(self.skew) * (2 * Z**2 + 1) / 6
-        low, high = value - reach + min(lean, 0), value + reach + max(lean, 0)
+        reach, variance = float(self.reach), float(self.variance)
+        above, below = (1 / max(room, reach / 2) for room in (value - bounds[0], bounds[1] - value))
+        leans = np.array([0, self.skew, 2 * variance * (above - below)]) * (2 * Z**2 + 1) / 6
+        low, high = value - reach + float(leans.min()), value + reach + float(leans.max())
         return Estimate(value, max(low, bounds[0]), min(high, bounds[1]))
 
     def p_value(self, value: ArrayLike) -> np.ndarray:
@@ -139,3 +145,10 @@ def log_tail(excess: ArrayLike, variance: ArrayLike, jump: ArrayLike, step: floa
         root = np.sqrt(2 * ((mean + over) * tilt - over))
         z = root + np.log(over / np.sqrt(mean) / root) / root
         return np.where((over > 0) & (mean > 1e-9) & (z > 1), -z * z / 2 - np.log(z * math.sqrt(math.tau)), 0)
+
+
+def log_gamma_tail(excess: float, variance: float, jump: float) -> float:
+    """The same for a gamma distribution of that variance and skew, whose tail is heavier still."""
+    scale = jump / 2
+    shape = variance / scale**2
+    return math.log(max(gammaincc(shape, max(shape + excess / scale, 0)), 1e-300))

@@ -10,7 +10,7 @@ from evalkit.metrics.groups import Groups
 from evalkit.metrics.intervals import effective_size
 
 WORST = 3  # values left out, since a few bad ones are weak slices
-CLEAR = 4  # standard errors
+CLEAR = 3  # standard errors; leaving out the worst values makes it about four
 LEAST_EFFECT = 0.25  # added to the variance
 FEWEST_EFFECTIVE = 10  # values; where a few hold most rows, the column is an attribute
 
