@@ -26,7 +26,6 @@ from evalkit.runs.run import Rows, Run
 from evalkit.tasks import TASKS
 
 BRIEF = Settings(depth="metrics")
-ROWS_A_GROUP = 20
 POPULATION = 1_000_000  # groups of one row, which give the true figures
 
 
@@ -38,9 +37,11 @@ class Case:
     error: float = 0.1
     weighted: bool = False
     classes: int = 2  # 0 for regression
+    size: int = 20  # of the average group
 
     def __str__(self) -> str:
         parts = [f"{self.groups} {'unequal' if self.inequality else 'equal'}", f"ρ = {self.correlation:g}"]
+        parts = parts if self.size > 1 else [f"{self.groups:,} single rows"]
         parts += [f"{self.error:.0%} errors"] * (self.error != 0.1) + ["weighted"] * self.weighted
         return ", ".join(parts + [f"{self.classes} classes"] * (self.classes > 2))
 
@@ -48,10 +49,10 @@ class Case:
 class World:
     """One test set of a case, on which any number of models can be scored."""
 
-    def __init__(self, case: Case, seed: int, rows_a_group: int = ROWS_A_GROUP) -> None:
+    def __init__(self, case: Case, seed: int) -> None:
         self.case, self.rng = case, np.random.default_rng(seed)
         rng, spread = self.rng, case.inequality
-        sizes = rows_a_group * rng.lognormal(-(spread**2) / 2, spread, case.groups)
+        sizes = case.size * rng.lognormal(-(spread**2) / 2, spread, case.groups)
         self.group = np.repeat(np.arange(case.groups), np.maximum(np.rint(sizes), 1).astype(int))
         self.n = len(self.group)
         prior = 0.5 ** np.arange(case.classes or 1)
@@ -101,7 +102,7 @@ class World:
 
 @cache
 def truth(case: Case) -> dict[str, float]:
-    world = World(replace(case, groups=POPULATION, inequality=0, weighted=False), 0, rows_a_group=1)
+    world = World(replace(case, groups=POPULATION, inequality=0, weighted=False, size=1), 0)
     return {name: one.value for name, one in analyse(world.run(scores=True), BRIEF)[0].metrics.items()}
 
 
@@ -199,6 +200,7 @@ SIZES = [
     Case(100, 0.2, weighted=True),
     Case(500, 0.2, inequality=1.5, error=0.03),
     Case(100, 0.6, inequality=1),
+    Case(1000, 0, weighted=True, size=1),
 ]
 FEW = [
     Case(15, 0.2),
@@ -238,7 +240,7 @@ PARTS: dict[str, tuple[Callable[[Case, int], Outcome], list[Case], tuple[str, ..
     ),
     "regression": (coverage, [replace(case, classes=0) for case in FEW], ("mse", "mae", "r2", "bias")),
     "width": (width, [Case(50, 0), Case(200, 0)], BINARY[1:]),
-    "verdicts": (verdicts, [*FEW, Case(100, 0.6)], ("false", "real")),
+    "verdicts": (verdicts, [*FEW, Case(1000, 0, weighted=True, size=1)], ("false", "real")),
     "changes": (changes, [Case(30, 0.2), Case(100, 0.2, 1, weighted=True)], CHANGES),
     "recipes": (recipes, [Case(100, 0.05)], ("false", "real")),
     "slices": (slices, [*FEW, Case(150, 0.17)], ("false", "real")),

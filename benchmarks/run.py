@@ -34,6 +34,8 @@ def main() -> None:
         "training": ["--data", given.data],
         "intervals": [],
         "scores": [],
+        "groups": [],
+        "levels": [],
         "paired": [],
         "suspects": [given.published, given.data],
         "slices": [given.data],

@@ -1,6 +1,7 @@
 """How often the intervals of score and regression metrics cover the truth, and findings fire on noise."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 
 import numpy as np
 from common import print_table
@@ -9,7 +10,15 @@ from scipy.special import ndtri
 from evalkit import evaluate
 from evalkit.analysis.calibration import calibration
 from evalkit.analysis.ranking import standings
+from evalkit.analysis.settings import Settings
+from evalkit.metrics.calibration import BinnedGaps
+from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.metric import measure
 from evalkit.metrics.regression import regression_metrics
+from evalkit.metrics.score_metrics import SCORE_METRICS
+from evalkit.runs.blocks import Matrix
+from evalkit.runs.run import Rows, Run
+from evalkit.tasks.classification import CLASSIFICATION
 
 TRIALS = 2000
 type Trial = Callable[[np.random.Generator, int], bool | None]  # None when there is no interval to judge
@@ -42,6 +51,36 @@ def log_loss(rng: np.random.Generator, n: int) -> bool:
     return found.low <= 0.5 <= found.high
 
 
+@cache
+def population(k: int) -> Mapping[str, Estimate]:
+    return ranked(np.random.default_rng(0), 4_000_000 // k, k)
+
+
+def ranked(rng: np.random.Generator, n: int, k: int) -> Mapping[str, Estimate]:
+    """The metrics of a calibrated model, whose ECE is 0."""
+    target = rng.integers(0, k, n).astype(np.int32)
+    logits = 2.5 * (rng.standard_normal((n, k)) + 2.5 * np.eye(k)[target])
+    rows = Rows("test", target, scores=Matrix.of(logits))
+    run = Run("model", "classification", tuple(map(str, range(k))), rows, score_kind="logits")
+    return measure(SCORE_METRICS, CLASSIFICATION.rows(run, Settings()))
+
+
+def ranked_rows(k: int, sizes: tuple[int, ...]) -> Iterator[list[str]]:
+    truths = {name: population(k)[name].value for name in ("macro_roc_auc", "macro_average_precision")} | {
+        "ece": 0
+    }
+    found = {n: [ranked(np.random.default_rng([n, i]), n, k) for i in range(TRIALS // 2)] for n in sizes}
+    for name, truth in truths.items():
+        shares = (np.mean([one[name].low <= truth <= one[name].high for one in found[n]]) for n in sizes)
+        yield [f"`{name}`, {k} classes", *(f"{share:.1%}" for share in shares)]
+
+
+def overconfident(rng: np.random.Generator, n: int) -> bool:
+    confidence = rng.beta(5, 1, n)
+    found = BinnedGaps(confidence, rng.random(n) < confidence**2, 15).ece()
+    return found.low <= 5 / 6 - 5 / 7 <= found.high
+
+
 def miscalibrated(rng: np.random.Generator, n: int) -> bool:
     confidence = rng.beta(5, 1, n)
     return calibration(confidence, rng.random(n) < confidence).miscalibrated
@@ -62,6 +101,7 @@ ROWS: dict[str, Trial] = {
     "Covers the MAE": regression("mae", (2 / np.pi) ** 0.5),
     "Covers R²": regression("r2", 0.75),
     "Covers the bias": regression("bias", 0),
+    "Covers the ECE of an overconfident model": overconfident,
     "Calls a calibrated model miscalibrated": miscalibrated,
     "Any finding when errors are spread evenly": class_finding,
 }
@@ -80,3 +120,5 @@ def rows() -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     print_table(["", "100 rows", "1,000", "10,000"], rows())
+    print_table(["Covers", "100 rows", "1,000"], ranked_rows(10, (100, 1000)))
+    print_table(["Covers", "1,000 rows"], ranked_rows(100, (1000,)))

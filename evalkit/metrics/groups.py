@@ -84,6 +84,6 @@ def correlation_within(units: np.ndarray, excess: np.ndarray) -> float:
     products, pairs = np.bincount(units, excess) ** 2 - squares, sizes * (sizes - 1.0)
     variance, found = squares.sum() / len(excess), 0.0
     for _ in range(3):
-        precision = (1 + (sizes - 1) * found) ** -2.0
+        precision = (1 + np.maximum(sizes - 1, 0) * found) ** -2.0
         found = float(ratio(precision @ products, variance * precision @ pairs, 0.0).clip(0, 1))
     return found
