@@ -51,7 +51,7 @@ class History:
         """The arguments for `add`, from what a user gave. An `epoch` of None is the next one."""
         if epoch is None:
             epoch = 1 + (self._highest_epoch if self._rows else max(self._inherited, default=0))
-        epoch = _number("epoch", epoch)
+        epoch = float(_as_written(_number("epoch", epoch)))  # so that it is the same one after a resume
         if not math.isfinite(epoch):
             raise InputError(f"epoch must be a finite number, got {epoch}.")
         row = {name: _number(name, value) for name, value in values.items() if value is not None}
@@ -74,8 +74,12 @@ class History:
         names = dict.fromkeys(name for row in rows.values() for name in row)
         table = csv.DictWriter(text, ["epoch", *names], lineterminator="\n")
         table.writeheader()
-        table.writerows({"epoch": f"{epoch:.15g}", **rows[epoch]} for epoch in sorted(rows))
+        table.writerows({"epoch": _as_written(epoch), **rows[epoch]} for epoch in sorted(rows))
         return text.getvalue().encode()
+
+
+def _as_written(epoch: float) -> str:
+    return f"{epoch:.15g}"
 
 
 def _number(name: str, value: Any) -> float:

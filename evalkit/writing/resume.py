@@ -94,13 +94,18 @@ def finish_replacing(run: Path) -> None:
         launches = {status.launch for status in present.values()} - {""}
         is_same_job = any(status.launch in launches for status in waiting.values())
         if has_work and waiting and (not is_same_job or waiting.keys() & present.keys()):
-            set_aside(run, [*_own_files(run), *layout.loose_files(run)])
+            set_run_aside(run)
         for path in _own_files(incoming) if has_work else ():
             place = run / path.relative_to(incoming)
             place.parent.mkdir(exist_ok=True)
             if not place.exists():
                 path.replace(place)
         shutil.rmtree(incoming)
+
+
+def set_run_aside(run: Path) -> None:
+    """Move the run in this folder, if there is one, to a new folder inside it."""
+    set_aside(run, [*_own_files(run), *layout.loose_files(run)])
 
 
 def _own_files(run: Path) -> list[Path]:
