@@ -114,7 +114,7 @@ def _in_training(run: Run, column: str) -> Iterator[tuple[str, np.ndarray]]:
     """For each training split, the reported rows whose value of `column` it has too."""
     own = run.rows.metadata[column]
     for other in () if run.rows.is_training else (*run.others, *run.references):
-        if (other.split or "").lower() in TRAINING_SPLITS and column in getattr(other, "metadata", ()):
+        if (other.split or "").lower() in TRAINING_SPLITS and column in other.metadata:
             theirs = sorted_codes(other.metadata[column])[0]
             pair = (
                 (own, theirs)
