@@ -83,12 +83,9 @@ def _table(found: Coverage, _: Results) -> Columns:
 def _row_sets(found: Coverage, context: Context) -> Iterator[RowSet]:
     confidence = context.rows.columns["confidence"]
     for i, (_, point) in enumerate(found.goals):
-        shown = context.shown[confidence[context.shown] >= point.confidence]
-        total = int(np.count_nonzero(confidence[context.rows.wrong] >= point.confidence))
-        title = f"Mistakes with confidence of at least {cut(point.confidence)}"
-        yield RowSet(
-            f"goal-{i}", title, shown.tolist(), total, np.flatnonzero(confidence >= point.confidence)
-        )
+        rows = np.flatnonzero(confidence >= point.confidence)
+        title, wrong = f"Confidence of at least {cut(point.confidence)}", int(context.rows.wrong[rows].sum())
+        yield RowSet(f"goal-{i}", title, (), wrong, rows, kind="Confidence")
 
 
 COVERAGE = Analysis(

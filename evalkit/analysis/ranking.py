@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evalkit.analysis.base import Analysis, Section, Skipped
+from evalkit.analysis.base import Analysis, Section, Skipped, not_in_json
 from evalkit.analysis.context import Context
 from evalkit.errors import InputError
 from evalkit.metrics.arrays import to_numpy
@@ -52,6 +52,9 @@ class Ranking:
     explorer: Curve | None = None
     threshold: float = math.nan  # the explorer's threshold that is in use
     weighted: Curve | None = None  # the explorer by weight, which is what its rates go by
+    levels: np.ndarray | None = not_in_json(
+        None
+    )  # (N,): how many of the explorer's thresholds a row is above
 
 
 def standings(scores: ArrayLike, target: ArrayLike, kind: str = "probs") -> list[OneVsRest]:
@@ -105,8 +108,8 @@ def _sigmoid(log_odds: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(log_odds / 2)
 
 
-def _explorer(context: Context, scores: ClassScores, positive: int) -> tuple[Curve, float, Curve]:
-    """`Ranking.explorer`, the threshold that gave the predictions if any did, and `Ranking.weighted`."""
+def _explorer(context: Context, scores: ClassScores, positive: int) -> tuple[Curve, float, Curve, np.ndarray]:
+    """`Ranking.explorer`, the threshold that gave the predictions if any did, `weighted` and `levels`."""
     run, rows, kind = context.run, context.rows, scores.keys.kind
     score = np.concatenate(scores.matrix.sum(partial(_column, position=positive, kind=kind)))
     in_use = math.nan if kind == "ranking" else 0.5
@@ -122,8 +125,9 @@ def _explorer(context: Context, scores: ClassScores, positive: int) -> tuple[Cur
     cuts = thresholds.astype(score.dtype)
     true, false = (len(side) - side.searchsorted(cuts, "right") for side in sides)
     counted = weighted = Curve(positive, thresholds.tolist(), true.tolist(), false.tolist(), *map(len, sides))
+    levels = cuts[::-1].searchsorted(score).astype(np.int16)
     if (weights := rows.sampling.weights) is not None:
-        first_under = len(cuts) - cuts[::-1].searchsorted(score)
+        first_under = len(cuts) - levels
         true, false = (
             np.bincount(first_under, weights * side, len(cuts) + 1).cumsum()
             for side in (is_positive, ~is_positive)
@@ -134,7 +138,7 @@ def _explorer(context: Context, scores: ClassScores, positive: int) -> tuple[Cur
     if run.rows.predicted is not None and context.threshold_choice is None:
         disagree = (score > in_use) != (run.rows.predicted == positive)
         in_use = math.nan if np.any(disagree, where=score != in_use) else in_use
-    return counted, in_use, weighted
+    return counted, in_use, weighted, levels
 
 
 def _recall_steps(positives: np.ndarray, negatives: np.ndarray) -> Iterator[float]:

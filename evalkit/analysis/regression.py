@@ -7,7 +7,8 @@ import numpy as np
 
 from evalkit.analysis.base import Analysis, Finding, RowSet, Section, as_columns, no_keys, not_in_json
 from evalkit.analysis.context import Context
-from evalkit.analysis.gallery import worst_examples
+from evalkit.analysis.extent import readable_range
+from evalkit.analysis.gallery import worst_examples, worst_first
 from evalkit.formatting import number, percent, stretch
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.sampling import INDEPENDENT, Sampling
@@ -15,6 +16,8 @@ from evalkit.metrics.sampling import INDEPENDENT, Sampling
 BANDS = 10
 ROWS_A_BAND = 20
 GRID = 60
+WILD_SHARE = 0.005  # of the rows at either end, at most, are left out of the plot
+PICTURED = 12  # rows of each band
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Band:
     n: int
     mae: Estimate
     bias: Estimate  # predicted minus true
+    median: float = not_in_json()  # of its true values
 
     def holds(self, target: np.ndarray) -> np.ndarray:
         return (self.low <= target) & (target <= self.high)
@@ -41,6 +45,7 @@ class Regression:
     extent: tuple[float, float] = not_in_json()  # what both axes of `density` span
     grid: int = not_in_json()  # squares along each axis
     density: tuple[tuple[int, int, int], ...] = not_in_json()  # (true square, predicted square, rows)
+    off_the_scale: int = not_in_json(0)  # rows outside `extent`
 
 
 def regression(predicted: np.ndarray, target: np.ndarray, sampling: Sampling = INDEPENDENT) -> Regression:
@@ -50,10 +55,12 @@ def regression(predicted: np.ndarray, target: np.ndarray, sampling: Sampling = I
     1
     """
     low, high = float(target.min()), float(target.max())
-    start, stop = min(low, float(predicted.min())), max(high, float(predicted.max()))
+    ends = [end for values in (target, predicted) for end in readable_range(values, WILD_SHARE)]
+    start, stop = min(ends), max(ends)
     margin = 0 if stop > start else max(abs(start), 1) / 2
     extent = start - margin, stop + margin
-    counts = np.bincount(_squares(target, *extent) * GRID + _squares(predicted, *extent))
+    drawn = (np.minimum(target, predicted) >= start) & (np.maximum(target, predicted) <= stop)
+    counts = np.bincount(_squares(target[drawn], *extent) * GRID + _squares(predicted[drawn], *extent))
     return Regression(
         low=low,
         high=high,
@@ -63,6 +70,7 @@ def regression(predicted: np.ndarray, target: np.ndarray, sampling: Sampling = I
         extent=extent,
         grid=GRID,
         density=tuple((*divmod(key, GRID), int(counts[key])) for key in np.flatnonzero(counts).tolist()),
+        off_the_scale=int(np.count_nonzero(~drawn)),
     )
 
 
@@ -77,9 +85,8 @@ def _bands(error: np.ndarray, target: np.ndarray, sampling: Sampling) -> Iterato
     for band in np.flatnonzero(np.bincount(index)):
         rows = np.flatnonzero(index == band)
         values, errors, mean = target[rows], error[rows], sampling.take(rows).mean
-        yield Band(
-            float(values.min()), float(values.max()), len(rows), mean(np.abs(errors), floor=0), mean(errors)
-        )
+        low, median, high = np.quantile(values, [0, 0.5, 1]).tolist()
+        yield Band(low, high, len(rows), mean(np.abs(errors), floor=0), mean(errors), median)
 
 
 def _findings(fit: Regression, context: Context) -> Iterator[Finding]:
@@ -125,9 +132,12 @@ def _findings(fit: Regression, context: Context) -> Iterator[Finding]:
 
 def _row_sets(fit: Regression, context: Context) -> Iterator[RowSet]:
     for i, band in enumerate(fit.bands):
-        shown = context.shown[band.holds(context.rows.target[context.shown])]
         rows = np.flatnonzero(band.holds(context.rows.target))
-        yield RowSet(f"band-{i}", f"True value {stretch(band.low, band.high)}", shown.tolist(), band.n, rows)
+        title, pictured = (
+            f"True value {stretch(band.low, band.high)}",
+            worst_first(context.rows, rows, PICTURED),
+        )
+        yield RowSet(f"band-{i}", title, pictured.tolist(), band.n, rows, kind="Band")
 
 
 FIT = Analysis(

@@ -56,6 +56,10 @@ class Album:
         keys = self.keys(rows)
         return pack_keys(keys[keys >= 0], len(self.table or ()), keep_order)
 
+    def pack_column(self, values: np.ndarray | None) -> Packed | list[int]:
+        """(N,) integers, one for each row of the split, as a column of the table."""
+        return [] if values is None or self.table is None else pack_integers(values[self.table.rows])
+
     def add(self, example: Example) -> int:
         """Keep this example's picture and best scores, and give its key."""
         if self.pictures:

@@ -61,9 +61,8 @@ def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
         unknown=answers.unknown,
         figures=figures,
         facts={part: _facts(results.about.get(part)) for part in ("settings", "preprocessing", "versions")},
-        metrics=[
-            name for name in dict.fromkeys(results.headline + task.card_metrics) if name in results.metrics
-        ],
+        metrics=_metrics(results, results.headline),
+        listed_metrics=_metrics(results, results.leading),
         classes=_classes(results),
         findings=[found for found in results.findings if found.shareable and found.code != "weak-cluster"],
         training_rows=[part for part in results.balance if (part.split or "").lower() in TRAINING_SPLITS],
@@ -71,6 +70,14 @@ def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
         slices=_slices(results),
         breakdowns=[breakdown for breakdown in results.breakdowns if breakdown.column in published],
     )
+
+
+def _metrics(results: Results, first: tuple[str, ...]) -> list[str]:
+    """With two classes, the positive one's own metrics take the place of their macro averages."""
+    others = (
+        name.removeprefix("macro_") if results.decision else name for name in TASKS[results.task].card_metrics
+    )
+    return [name for name in dict.fromkeys([*first, *others]) if name in results.metrics]
 
 
 def _classes(results: Results) -> list[ClassResult]:

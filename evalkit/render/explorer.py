@@ -59,8 +59,9 @@ def suggestions(results: Results) -> list[str]:
 
 
 def score_metrics(results: Results) -> list[str]:
-    """A row of the metrics that come from scores."""
-    return [name for name in SCORE_TILES if name in results.metrics]
+    """A row of the metrics that come from scores. With two classes, they are the positive one's."""
+    names = [name.removeprefix("macro_") if results.decision else name for name in SCORE_TILES]
+    return [name for name in names if name in results.metrics]
 
 
 def balance_rows(results: Results) -> list[int]:

@@ -24,6 +24,7 @@ class Axis:
     span: tuple[float, float] | None = None  # by default, round numbers around the data
     percent: bool = False
     whole: bool = False  # ticks at whole numbers only
+    ticks: tuple[tuple[float, str], ...] = ()  # values and their labels, in place of round numbers
     wild_share: float = (
         0  # of the values at either end, as many as may be left off the scale if they are far out
     )
@@ -134,7 +135,7 @@ def _scale(axis: Axis, parts: Sequence[Sequence[float]], start: float, end: floa
         low, high = math.floor(low / step + 1e-9) * step, math.ceil(high / step - 1e-9) * step
     steps = range(math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6) + 1)
     ticks = tuple((i * step, _tick(i * step, step, axis.percent)) for i in steps)
-    return Scale(axis.title, low, high, start, end, ticks, axis.percent)
+    return Scale(axis.title, low, high, start, end, axis.ticks or ticks, axis.percent)
 
 
 def _step(reach: float, whole: bool) -> float:

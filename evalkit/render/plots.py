@@ -127,33 +127,46 @@ class ThresholdView:
 
 
 def threshold_view(ranking: Ranking) -> ThresholdView:
-    curve = ranking.explorer
-    assert curve is not None
-    x = curve.threshold[::-1]
-    found, alarms = np.array(curve.true_positives[::-1]), np.array(curve.false_positives[::-1])
-    missed, passed = curve.positives - found, curve.negatives - alarms
-    counts = {"found": found, "missed": missed, "alarms": alarms, "passed": passed}
+    """The chart's x-axis is the slider's place, since a rare class has all its useful thresholds near 0."""
+    assert ranking.explorer is not None
+    thresholds = ranking.explorer.threshold[::-1]
+    counts = _outcomes(ranking.explorer)
+    found, missed, alarms, passed = _outcomes(ranking.weighted or ranking.explorer).values()
     shares = {
         "precision": ratio(found, found + alarms),
         "recall": ratio(found, found + missed),
         "f1": ratio(2 * found, 2 * found + alarms + missed),
     }
-    current = x.index(ranking.threshold) if ranking.threshold in x else len(x) // 2
-    lines = [Line(metric(name).title, x, values.tolist()) for name, values in shares.items()]
+    places = range(len(thresholds))
+    current = thresholds.index(ranking.threshold) if ranking.threshold in thresholds else len(places) // 2
+    labelled = dict.fromkeys(i * places[-1] // 4 for i in range(5))
+    across = Axis("Threshold", (0, places[-1]), ticks=tuple((i, f"{thresholds[i]:.3g}") for i in labelled))
+    lines = [Line(metric(name).title, places, values.tolist()) for name, values in shares.items()]
     chart = line_chart(
-        "Rates at each threshold", lines, Axis("Threshold"), Axis("", _UNIT, percent=True), [(x[current], "")]
+        "Rates at each threshold", lines, across, Axis("", _UNIT, percent=True), [(current, "")]
     )
-    shares["accuracy"] = (found + passed) / (curve.positives + curve.negatives)
+    shares["accuracy"] = (found + passed) / (found + missed + alarms + passed)
     steps = [
         {
-            "threshold": f"{threshold:.4g}",
-            "left": str(chart.x.place(threshold)),
+            "threshold": f"{threshold:.12g}",
+            "left": str(chart.x.place(i)),
             **{name: percent(values[i]) for name, values in shares.items()},
             **{name: f"{values[i]:,}" for name, values in counts.items()},
         }
-        for i, threshold in enumerate(x)
+        for i, threshold in enumerate(thresholds)
     ]
     return ThresholdView(chart, steps, current)
+
+
+def _outcomes(curve: Curve) -> dict[str, np.ndarray]:
+    """The four cells of the matrix at each threshold, lowest first."""
+    found, alarms = np.array(curve.true_positives[::-1]), np.array(curve.false_positives[::-1])
+    return {
+        "found": found,
+        "missed": curve.positives - found,
+        "alarms": alarms,
+        "passed": curve.negatives - alarms,
+    }
 
 
 def coverage(curve: Coverage) -> Chart:
@@ -201,18 +214,20 @@ def predicted_against_true(regression: Regression) -> Chart:
         paths[opacity] += f"{corner}h{width:.1f}v-{height:.1f}h-{width:.1f}z"
     centres = extent[0] + (np.arange(regression.grid) + 0.5) * (extent[1] - extent[0]) / regression.grid
     points = tuple((centres[i], centres[j], rows) for i, j, rows in regression.density)
-    return replace(chart, shades=tuple(sorted(paths.items())), points=points)
+    off = regression.off_the_scale
+    note = f"{counted(off, 'row lies', 'rows lie')} far off the scale." if off else ""
+    return replace(chart, shades=tuple(sorted(paths.items())), points=points, note=note)
 
 
 def error_along_range(regression: Regression) -> Chart:
     bands = regression.bands
-    x = [(band.low + band.high) / 2 for band in bands]
+    x = [band.median for band in bands]
     lines = [
         _estimates("Mean absolute error", x, [band.mae for band in bands]),
         _estimates("Bias", x, [band.bias for band in bands]),
-        Line("", (regression.low, regression.high), (0, 0), style="guide"),
+        Line("", (x[0], x[-1]), (0, 0), style="guide"),
     ]
-    return line_chart("Error along the range", lines, Axis("True value"), Axis("Error"))
+    return line_chart("Error along the range", lines, Axis("True value"), Axis("Error", wild_share=0.1))
 
 
 def training_curves(training: Training) -> list[Chart]:

@@ -206,13 +206,22 @@ def test_many_classes_sort_search_and_link_their_groups(visit):
     expect(find(page, "count")).to_have_text("Showing 5 of 5")
 
 
-def test_the_threshold_explorer_counts_at_each_threshold(visit):
+def test_the_slider_counts_and_opens_the_rows_of_each_threshold(visit, tmp_path):
     page, run = visit("binary"), binary()
     shown = find(page, "threshold").locator("[data-field=found], [data-field=alarms]")
     assert shown.all_inner_texts() == ["35", "10"]
-    find(page, "slider").fill("80")
-    flagged = run["target"][run["probs"][:, 1] >= 0.8]
-    assert shown.all_inner_texts() == [str(np.sum(flagged == 1)), str(np.sum(flagged == 0))]
+    find(page, "slider").fill("100")
+    page.reload()
+    threshold = float(find(page, "threshold").locator("[data-field=threshold]").inner_text())
+    is_flagged, is_positive = run["probs"][:, 1] > threshold, run["target"] == 1
+    assert shown.all_inner_texts() == [str(np.sum(is_flagged & side)) for side in (is_positive, ~is_positive)]
+    find(page, "threshold").locator("[data-field=missed]").click()
+    _, *lines = download(page, tmp_path, "download-rows")
+    assert sorted(int(line[0]) for line in lines) == np.flatnonzero(is_positive & ~is_flagged).tolist()
+    assert len(lines) > 5
+    assert all(float(line[3]) == pytest.approx(run["probs"][int(line[0]), 0], abs=1e-6) for line in lines)
+    square(page, 1, 0).click()
+    expect(find(page, "count")).to_have_text("Showing 5 of 5")
 
 
 def test_regression_sorts_its_errors_and_offers_no_review(visit):

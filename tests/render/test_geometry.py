@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit.analysis.ranking import Curve, Ranking
+from evalkit.analysis.regression import regression
 from evalkit.analysis.training import Training
 from evalkit.matrices import confusion_grid, difference_grid
 from evalkit.render import plots
@@ -107,3 +108,12 @@ def test_long_labels_are_cut_where_they_are_alike():
     names = [f"card_payment_issue_{end}" for end in ("refund", "reversed", "fee")] + ["cash"]
     grid = confusion_grid(np.eye(4), names)
     assert grid.shortened_labels(16) == ["card_paym…refund", "card_pa…reversed", "card_payment…fee", "cash"]
+
+
+def test_bands_are_drawn_at_their_median_and_one_mansion_shrinks_nothing():
+    target = np.append(np.linspace(100, 500, 399), 50_000)
+    fit = regression(target + 10, np.minimum(target, 40_000))
+    assert (
+        fit.extent == (100, 510) and plots.predicted_against_true(fit).note == "1 row lies far off the scale."
+    )
+    assert plots.error_along_range(fit).lines[0].x[-1] == pytest.approx(np.median(target[-40:]))
