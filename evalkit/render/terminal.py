@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evalkit.analysis.classes import weakest_first
 from evalkit.analysis.results import Results
+from evalkit.analysis.slices.units import readable, readable_metric
 from evalkit.errors import counted, listing
 from evalkit.formatting import percent
 from evalkit.metrics.estimate import Estimate
@@ -92,11 +93,13 @@ def _folds(results: Results) -> str:
 
 
 def _breakdowns(results: Results) -> Iterator[str]:
-    error = metric(results.error_metric)
+    error = metric(readable_metric(results.error_metric))
     for breakdown in results.breakdowns:
-        metrics = [metric(name) for name in breakdown.levels[0].metrics if name != "accuracy"]
+        metrics = [
+            metric(name) for name in breakdown.levels[0].metrics if name not in ("accuracy", error.name)
+        ]
         rows = [
-            [level.value, f"{level.n:,}", _ranged(error, level.error)]
+            [level.value, f"{level.n:,}", _ranged(error, readable(level.error, results.error_metric))]
             + [_ranged(one, level.metrics[one.name]) for one in metrics]
             for level in breakdown.levels
         ]

@@ -5,6 +5,7 @@ import re
 from markupsafe import Markup
 
 from evalkit.analysis.recorded import written
+from evalkit.analysis.slices.units import readable, readable_metric
 from evalkit.errors import counted, listing
 from evalkit.formatting import number, p_value, percent, precise, stretch
 from evalkit.metrics.estimate import Estimate
@@ -79,6 +80,8 @@ FILTERS = {
             p_value,
             percent,
             precise,
+            readable,
+            readable_metric,
             stretch,
             written,
         )

@@ -151,7 +151,7 @@ def test_values_of_many_valued_columns_stay_out(results):
         results,
         slices=slices(("patient = Secret", False), ("camera = night", True)),
         breakdowns=[
-            Breakdown(name.lower(), (Level(name, 5, ERROR, ()),), name == "Site")
+            Breakdown(name.lower(), (Level(name, 5, ERROR, {}, (), 2, np.arange(5)),), {}, name == "Site")
             for name in ("Secret", "Site")
         ],
         findings=[Finding("weak-slice", "Secret is bad.", "slices", shareable=False)],

@@ -8,6 +8,7 @@ from evalkit.analysis.context import Context
 from evalkit.analysis.privacy import published_columns
 from evalkit.analysis.results import Results
 from evalkit.analysis.slices.finder import MISSES, Slice, Slices, search_slices
+from evalkit.analysis.slices.units import readable, readable_metric
 from evalkit.errors import counted
 from evalkit.formatting import percent
 lazy from evalkit.analysis.slices.portraits import with_portraits
@@ -56,7 +57,9 @@ def _findings(slices: Slices, context: Context) -> Iterator[Finding]:
 
 
 def _text(part: Slice, context: Context) -> str:
-    error, wording = context.task.error, context.task.wording
+    tested, wording = context.task.error.name, context.task.wording
+    error = context.task.all_metrics[readable_metric(tested)]
+    own, rest, expected = (readable(value, tested) for value in (part.error.value, part.rest, part.expected))
     if part.errors:
         return _one_sided_text(part, context)
     if part.true_class is not None:
@@ -69,18 +72,16 @@ def _text(part: Slice, context: Context) -> str:
         summary = part.portrait.summary if part.portrait else ""
         which = f"that look alike to the model ({part.description}{summary and ': '}{summary})"
     text = (
-        f"The {counted(part.n, 'row')} {which} have {wording.error} of {error.format(part.error.value, 3)} "
-        f"against {error.format(part.rest, 3)} elsewhere"
+        f"The {counted(part.n, 'row')} {which} have {wording.error} of {error.format(own, 3)} "
+        f"against {error.format(rest, 3)} elsewhere"
     )
     if error.is_share:
         text += f", and hold {percent(part.share)} of all errors"
     elif part.rest:
-        text += f", {part.error.value / part.rest:.1f} times as large"
+        text += f", {own / rest:.1f} times as large"
     # The test is against what was expected, so the other rows alone can overstate or hide the gap.
     if not 0.8 * part.rest <= part.expected <= 1.25 * part.rest:
-        text += (
-            f". Their mix of {wording.strata} would give {wording.error} of {error.format(part.expected, 3)}"
-        )
+        text += f". Their mix of {wording.strata} would give {wording.error} of {error.format(expected, 3)}"
     return text + "."
 
 
