@@ -10,10 +10,13 @@ ifneq ($(shell $(PYTHON) -c "import sys; print(sys.version_info >= tuple(map(int
 $(error evalkit needs Python $(NEEDED) or newer. Name one, as in: make PYTHON=python$(NEEDED))
 endif
 
-.PHONY: demo test lint bench
+.PHONY: demo draw test lint bench
 
 demo: .venv-demo/ready
 	.venv-demo/$(BIN)/evalkit demo
+
+draw: .venv-demo/ready
+	.venv-demo/$(BIN)/evalkit draw
 
 test: lint
 	.venv/$(BIN)/python -m pytest -n 2 --dist loadfile

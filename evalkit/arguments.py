@@ -156,7 +156,10 @@ COMMANDS: dict[str, tuple[str, Flags, bool]] = {
     ),
     "draw": (
         "Serve a page, to this machine only, that predicts as you draw.",
-        RUN | {"--port": _takes("N", "default: a free one", int)},
+        {
+            "run": _takes("RUN", "default: the newest demo's digit reader", Path, nargs="?", default=None),
+            "--port": _takes("N", "default: a free one", int),
+        },
         False,
     ),
 }

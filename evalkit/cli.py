@@ -155,7 +155,7 @@ def predict(run: Path, images: list[Path]) -> None:
     print(*map(printable, answers(run, images)), sep="\n")
 
 
-def draw(run: Path, port: int = 0) -> None:
+def draw(run: Path | None, port: int = 0) -> None:
     serve(run, port)
 
 
