@@ -82,6 +82,9 @@ class Evaluation(_Document):
     @classmethod
     def of(cls, run: Run, results: Results, table: RowTable, templates: Path | None) -> Evaluation:
         """It keeps each row's facts, text and way to its picture, and lets go of the scores and embeddings."""
+        if results.corrections and results.corrections.dropped:
+            dropped = [one.row for one in results.corrections.labels if one.label is None]
+            run = replace(run, rows=run.rows.subset(np.delete(np.arange(len(run.rows)), dropped)))
         return cls(
             templates, results, replace(table, scores=None), replace(run.rows, scores=None, embeddings=None)
         )

@@ -17,7 +17,7 @@ from evalkit.errors import InputError
 from evalkit.metrics.metric import measure
 from evalkit.metrics.rows import RowTable
 from evalkit.metrics.thresholds import ThresholdChoice, ThresholdRule
-from evalkit.reading.corrections import describe_rows, read_corrections, run_digest, with_labels
+from evalkit.reading.corrections import apply_corrections, describe_rows, run_digest
 from evalkit.runs.run import Rows, Run
 from evalkit.tasks import TASKS
 from evalkit.tasks.task import Task
@@ -73,11 +73,10 @@ def _tabulate(
 def _apply_corrections(run: Run, task: Task, settings: Settings) -> tuple[Run, Corrections | None]:
     if settings.corrections is None:
         return run, None
-    corrected = with_labels(run, *read_corrections(settings.corrections, run))
+    corrected, changes = apply_corrections(settings.corrections, run)
     before = measure(task.metrics, _tabulate(run, task, settings)[1])
-    changed = np.flatnonzero(corrected.target != run.rows.target)
-    given = tuple(zip(run.rows.names(changed), corrected.label_texts(changed, run.classes), strict=True))
-    return replace(run, rows=corrected), Corrections(len(changed), before, given)
+    dropped = len(run.rows) - len(corrected.rows)
+    return corrected, Corrections(len(changes) - dropped, before, changes, dropped)
 
 
 def _measure(
@@ -150,5 +149,5 @@ def _collect_examples(context: Context, finished: list[tuple[Analysis, object]],
         ),
         mistakes=list_mistakes(source, context.rows, context.mistakes),
         made_for=describe_rows(uncorrected) if results.classes else "",
-        run_digest=run_digest(context.run, context.rows.predicted),
+        run_digest=run_digest(uncorrected),
     )

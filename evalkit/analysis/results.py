@@ -11,8 +11,9 @@ from typing import Any
 from evalkit.analysis.base import Finding, RowSet, Skipped, not_in_json
 from evalkit.analysis.gallery import Gallery, Mistakes
 from evalkit.analysis.settings import Depth
+from evalkit.errors import counted
 from evalkit.metrics.estimate import Estimate
-from evalkit.runs.ledger import Ledger
+from evalkit.runs.ledger import Correction, Ledger
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,14 @@ class Corrections:
 
     changed: int
     before: Mapping[str, Estimate]
-    labels: tuple[tuple[str, str], ...] = not_in_json(())  # (id, class name) of each, for the next download
+    labels: tuple[Correction, ...] = not_in_json(())  # of each changed or dropped row
+    dropped: int = 0
+
+    @property
+    def phrase(self) -> str:
+        """Such as "3 corrected labels and 1 dropped row"."""
+        parts = [counted(self.changed, "corrected label")] if self.changed or not self.dropped else []
+        return " and ".join(parts + ([counted(self.dropped, "dropped row")] if self.dropped else []))
 
 
 @dataclass(frozen=True)

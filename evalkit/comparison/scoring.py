@@ -14,6 +14,7 @@ from evalkit.comparison.order import confirm_order
 from evalkit.errors import Advice, InputError
 from evalkit.metrics.rows import PairedRows, RowTable
 from evalkit.pipeline import analyse, scored_units
+from evalkit.reading.corrections import apply_corrections
 from evalkit.runs import arrow, layout
 from evalkit.runs.run import Run
 from evalkit.tasks.task import Task
@@ -45,6 +46,11 @@ def score_runs(
     classes, matched = match(runs, task, common)
     shared = _with_shared_metadata(matched)
     units = [scored_units(one.run, settings) for one in shared]
+    if (
+        corrections := settings.corrections
+    ) is not None:  # they may drop rows, which must then be matched again
+        units = [apply_corrections(corrections, unit)[0] for unit in units]
+        settings = replace(settings, corrections=None)
     lent = [
         set(new.run.rows.metadata) - set(old.run.rows.metadata)
         for old, new in zip(matched, shared, strict=True)

@@ -6,6 +6,7 @@ import zlib
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,52 +21,99 @@ from evalkit.reading.options import ReadOptions
 from evalkit.reading.tables import formats
 from evalkit.reading.tables.table import Table, blamed
 from evalkit.runs import arrow
+from evalkit.runs.ledger import Correction, SetAside
 from evalkit.runs.masking import masked_ids
 from evalkit.runs.run import Rows, Run
 
 MADE_FOR = "made_for"  # the column in which the page's download describes its rows
+DROP = "drop"
+_YES, _NO = {"yes", "y", "true", "1", "1.0", "x"}, {"", "no", "n", "false", "0", "0.0"}
 DESCRIPTION = re.compile(r"\d+ rows(?: of (?P<split>.*))? \[(?P<digest>[0-9a-f]+)\]", re.DOTALL)
 SAMPLE = 2_000  # ids or score rows in a digest; sorting a million strings would slow every report
 
 
-def read_corrections(path: str | PathLike[str], run: Run) -> tuple[np.ndarray, np.ndarray | LabelSets]:
-    """From a file with the columns id and label: ascending positions in `run.rows`, and their new classes.
+class RowCorrections(NamedTuple):
+    rows: np.ndarray  # ascending positions in `run.rows`
+    labels: np.ndarray | LabelSets  # their new classes
+    dropped: np.ndarray  # the positions of the rows to leave out
+
+
+def read_corrections(path: str | PathLike[str], run: Run) -> RowCorrections:
+    """From a file with the columns id and label, and optionally drop.
 
     Ids are the run's own, or as the page masks them. An unknown id or class, two labels for one id, or a
     `made_for` cell that describes other rows is an error.
     """
     table = formats.read_file(Path(path), ReadOptions(id="id", target="label"))
+    no_rows = np.empty(0, np.int64)
+    no_labels = np.empty(0, np.int32) if run.rows.label_sets is None else LabelSets.empty(0, len(run.classes))
     with blamed(Path(path).name):
         if run.task == "regression":
             raise InputError("corrections give classes, and this run is a regression.")
-        if not candidates(table, "id") or not candidates(table, "target"):
+        is_dropped = _drop_column(table)
+        only_drops = is_dropped.any() and is_dropped.all()
+        if not candidates(table, "id") or not (only_drops or candidates(table, "target")):
             raise InputError(f"expected the columns id and label. {table.listed()}")
         if not len(table):
-            nothing = (
-                np.empty(0, np.int32) if run.rows.label_sets is None else LabelSets.empty(0, len(run.classes))
-            )
-            return np.empty(0, np.int64), nothing
+            return RowCorrections(no_rows, no_labels, no_rows)
         _check_made_for(table, run)
         rows = _rows_named(table.column(candidates(table, "id")[0]), run)
-        if run.rows.label_sets is None:
-            sets, new = None, _classes_named(table, run)
-        else:
-            sets, new = corrected_sets(table, candidates(table, "target")[0], run.classes)
-        pairs, lines = np.unique(np.stack([rows, new], axis=1)[new >= 0], axis=0, return_index=True)
-        if (twice := pairs[1:, 0][pairs[1:, 0] == pairs[:-1, 0]]).size:
-            raise InputError(f"the ids {listing(run.rows.names(twice))} have two labels. Keep one for each.")
-    return pairs[:, 0], pairs[:, 1].astype(np.int32) if sets is None else sets.take(
-        np.flatnonzero(new >= 0)[lines]
-    )
+        dropped = np.unique(rows[is_dropped])
+        if len(dropped) == len(run.rows):
+            raise InputError("it drops every row, which leaves nothing to score.")
+        if only_drops:
+            return RowCorrections(no_rows, no_labels, dropped)
+        return RowCorrections(*_new_labels(table, rows, ~np.isin(rows, dropped), run), dropped)
 
 
-def with_labels(run: Run, rows: np.ndarray, labels: np.ndarray | LabelSets) -> Rows:
-    """The reported split with what `read_corrections` gave."""
+def _drop_column(table: Table) -> np.ndarray:
+    """Whether each line drops its row."""
+    name = next((name for name in table.names if name.strip().lower() == DROP), None)
+    if name is None:
+        return np.zeros(len(table), bool)
+    cells = ["" if cell is None else str(cell).strip().lower() for cell in table.column(name).to_pylist()]
+    if unknown := sorted(set(cells) - _YES - _NO):
+        raise InputError(
+            f"the column {name} holds {listing(unknown)}. Write yes to drop a row, or leave it blank."
+        )
+    return np.array([cell in _YES for cell in cells], bool)
+
+
+def _new_labels(
+    table: Table, rows: np.ndarray, is_kept: np.ndarray, run: Run
+) -> tuple[np.ndarray, np.ndarray | LabelSets]:
+    """Each of the lines' `rows` once, with its label."""
+    if run.rows.label_sets is None:
+        sets, new = None, _classes_named(table, run)
+    else:
+        sets, new = corrected_sets(table, candidates(table, "target")[0], run.classes)
+    lines = np.flatnonzero(is_kept & (new >= 0))
+    pairs, first = np.unique(np.stack([rows, new], axis=1)[lines], axis=0, return_index=True)
+    if (twice := pairs[1:, 0][pairs[1:, 0] == pairs[:-1, 0]]).size:
+        raise InputError(f"the ids {listing(run.rows.names(twice))} have two labels. Keep one for each.")
+    return pairs[:, 0], pairs[:, 1].astype(np.int32) if sets is None else sets.take(lines[first])
+
+
+def apply_corrections(path: str | PathLike[str], run: Run) -> tuple[Run, tuple[Correction, ...]]:
+    """The run with the file's labels and without the rows that it drops, and each row that this changes."""
+    rows, labels, dropped = read_corrections(path, run)
+    given = run.rows
     if isinstance(labels, LabelSets):
-        return with_sets(run.rows, rows, labels, run.classes)
-    target = run.rows.target.copy()
-    target[rows] = labels
-    return replace(run.rows, target=target)
+        corrected = with_sets(given, rows, labels, run.classes)
+    else:
+        corrected = replace(given, target=given.target.copy())
+        corrected.target[rows] = labels
+    changed = np.flatnonzero(corrected.target != given.target)
+    listed = np.concatenate([changed, dropped])
+    new = [*corrected.label_texts(changed, run.classes), *[None] * len(dropped)]
+    old = given.label_texts(listed, run.classes)
+    changes = tuple(map(Correction, given.names(listed), new, old, listed.tolist(), strict=True))
+    if not len(dropped):
+        return replace(run, rows=corrected), changes
+    kept = corrected.subset(np.delete(np.arange(len(given)), dropped))
+    return replace(
+        run, rows=kept, set_aside=(*run.set_aside, SetAside(len(dropped), "dropped in review"))
+    ), changes
 
 
 def describe_rows(run: Run) -> str:
@@ -77,10 +125,12 @@ def describe_rows(run: Run) -> str:
     return f"{len(run.rows)} rows{split} [{_rows_digest(run.rows, run.classes)}]"
 
 
-def run_digest(run: Run, predicted: np.ndarray) -> str:
-    """Tells this run from another on the same rows, given its (N,) predictions. Labels play no part."""
+def run_digest(run: Run) -> str:
+    """Tells this uncorrected run from another on the same rows. Labels play no part."""
     # A report with another threshold is still of the same run.
-    decisions = predicted.tobytes() if run.threshold is None else b""
+    decisions = (
+        b"" if run.rows.predicted is None or run.threshold is not None else run.rows.predicted.tobytes()
+    )
     return _digest(ascii(run.name).encode(), _outputs(run.rows), decisions)
 
 

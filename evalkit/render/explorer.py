@@ -91,7 +91,7 @@ def explorer_data(results: Results, album: Album) -> dict[str, Any]:
         "metadata": gallery.columns,
         "longestText": LONGEST_TEXT,
         "noAnswer": NO_ANSWER,
-        "applied": [(masked(name), *labels) for name, *labels in corrected],
+        "applied": [(masked(one.id), one.label, one.original) for one in corrected],
         "madeFor": results.made_for,
         # Browsers give all local files one store, so its key names both the rows and the run.
         "store": f"{results.made_for} {results.run_digest}",

@@ -54,7 +54,7 @@ def _heading(results: Results) -> str:
     if results.score_kind:
         lines.append(f"The scores were read as {SCORE_KINDS[results.score_kind]}.")
     if results.corrections:
-        lines.append(f"Scored with {counted(results.corrections.changed, 'corrected label')}.")
+        lines.append(f"Scored with {results.corrections.phrase}.")
     return "\n".join(map(printable, lines))
 
 

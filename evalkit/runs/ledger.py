@@ -1,6 +1,7 @@
 """The account of a run's rows: each one that was read is scored, or set aside for a stated reason."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from evalkit.errors import counted
 
@@ -9,6 +10,15 @@ from evalkit.errors import counted
 class SetAside:
     count: int
     reason: str  # follows "120 rows", as in "without a label". The card shows it, so it quotes no row.
+
+
+class Correction(NamedTuple):
+    """A row that a file of corrections changed."""
+
+    id: str
+    label: str | None  # None for a row that was dropped
+    original: str
+    row: int = -1  # its position before any row was dropped
 
 
 @dataclass(frozen=True)

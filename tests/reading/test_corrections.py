@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pages import Page
 
-from evalkit import InputError, RunWriter, evaluate
+from evalkit import InputError, RunWriter, compare, evaluate
 from evalkit.runs.masking import masked
 
 
@@ -99,4 +99,34 @@ def test_an_address_matches_masked_or_not_and_stays_out_of_the_pages_corrections
     run = {"ids": names, "target": list("aba"), "predicted": list("baa")}
     evaluation = evaluate(**run, corrections=tmp_path / "c.csv")
     assert evaluation.results.metrics["accuracy"].value == 1
-    assert Page(evaluation.to_html()).data["applied"] == [[masked(names[0]), "b"], [masked(names[1]), "a"]]
+    assert Page(evaluation.to_html()).data["applied"] == [
+        [masked(names[0]), "b", "a"],
+        [masked(names[1]), "a", "b"],
+    ]
+
+
+@pytest.mark.parametrize("text", ["id,label,drop\n0,,yes\n3,a,TRUE\n", "id,Drop\n0,1\n3,1\n"])
+def test_a_dropped_row_leaves_the_figures_for_the_ledger(tmp_path, text):
+    (tmp_path / "c.csv").write_text(text)
+    rows = predictions(50)
+    evaluation = evaluate(rows, corrections=tmp_path / "c.csv")
+    assert evaluation.results.metrics["accuracy"].value == pytest.approx(40 / 48)
+    assert evaluation.to_dict()["rows"] == {
+        "read": 50,
+        "scored": 48,
+        "set_aside": [{"count": 2, "reason": "dropped in review"}],
+    }
+    assert sorted(evaluation.rows(wrong=True)["id"]) == [1, 2, 4, 5, 6, 7, 8, 9]
+    rows = rows.assign(id=range(50))
+    other = rows.assign(predicted=rows.target)[::-1]
+    found = compare(rows, other, corrections=tmp_path / "c.csv").results
+    assert (found.n, found.comparisons[0].fixed) == (48, 8)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("id,label,drop\n0,a,maybe\n", "holds maybe"), ("id,drop\n0,y\n1,y", "every row")]
+)
+def test_a_drop_that_cannot_be_meant_is_refused(tmp_path, text, cause):
+    (tmp_path / "c.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        evaluate(target=["a", "b"], predicted=["a", "a"], corrections=tmp_path / "c.csv")

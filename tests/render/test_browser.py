@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from evalkit import evaluate
 from evalkit.analysis.results import Corrections
 from evalkit.render.page import render_page
+from evalkit.runs.ledger import Correction
 
 
 def test_a_cell_shows_its_own_pictures_beside_correct_ones(visit):
@@ -173,7 +174,11 @@ def test_corrections_download_and_read_back(visit, tmp_path):
 def test_a_second_round_of_review_keeps_the_first(visit, tmp_path):
     results = results_of("binary")
     page = visit(
-        html=render_page(replace(results, corrections=Corrections(1, results.metrics, (("=old", "ok"),))))
+        html=render_page(
+            replace(
+                results, corrections=Corrections(1, results.metrics, (Correction("=old", "ok", "defect"),))
+            )
+        )
     )
     find(page, "gallery", "example").first.click()
     find(page, "accept").click()

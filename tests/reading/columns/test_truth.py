@@ -127,7 +127,9 @@ def test_corrections(tmp_path):
         classes=["1", "-x"],
         labels="positions",
     )
-    rows, labels = read_corrections(write(tmp_path / "c.csv", "id,label / 7,'-x / '=a,1 / 007, / 7,-x"), run)
+    rows, labels, _ = read_corrections(
+        write(tmp_path / "c.csv", "id,label / 7,'-x / '=a,1 / 007, / 7,-x"), run
+    )
     assert (rows.tolist(), labels.tolist()) == ([0, 2], [0, 1])
     for text, message in [
         ("id,label / 9,1", "'9'"),
@@ -141,7 +143,7 @@ def test_corrections(tmp_path):
 
 def test_corrections_by_position_skip_rows_without_a_label(tmp_path):
     run = read({"target": ["a", None, "b"], "predicted": ["a", "a", "a"]})
-    rows, labels = read_corrections(write(tmp_path / "c.csv", "id,label / 2,a"), run)
+    rows, labels, _ = read_corrections(write(tmp_path / "c.csv", "id,label / 2,a"), run)
     assert (rows.tolist(), labels.tolist()) == ([1], [0])
 
 
