@@ -1,4 +1,4 @@
-"""Read the rows that a run holds without predictions: their labels, ids and fingerprints."""
+"""Read the rows that a run holds without predictions: their labels, ids, fingerprints and metadata."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from evalkit.runs import arrow
 from evalkit.runs.images.pictures import from_column
 from evalkit.runs.images.stores import open_parquet, run_range, stored_range
 from evalkit.runs.images.survey import PLANES, releveled
-from evalkit.runs.layout import Part
+from evalkit.runs.layout import REFERENCE_COLUMNS, Part
 from evalkit.runs.run import Reference
 
 
@@ -27,12 +27,14 @@ def read_reference(split: str, parts: dict[Part, Path]) -> Reference:
     sketches = _sketches(tables)
     folder = next(iter(tables)).parent.parent
     files = from_column(table["path"], folder) if "path" in table.column_names else None
+    metadata = {name: table[name] for name in table.column_names if name not in REFERENCE_COLUMNS}
     if ids is None or len({part.rank for part in parts}) == 1:
-        return Reference(split, target, ids, hashes, sketches, files)
+        return Reference(split, target, ids, hashes, sketches, files, metadata)
     once = np.unique(arrow.encode(ids)[1], return_index=True)[1]  # a sampler pads by repeating rows
     hashes, sketches = (None if values is None else values[once] for values in (hashes, sketches))
     files = None if files is None else files.subset(once)
-    return Reference(split, target[once], arrow.take(ids, once), hashes, sketches, files)
+    metadata = {name: arrow.take(values, once) for name, values in metadata.items()}
+    return Reference(split, target[once], arrow.take(ids, once), hashes, sketches, files, metadata)
 
 
 def _read(file: Path) -> pa.Table:

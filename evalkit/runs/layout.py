@@ -18,6 +18,7 @@ PREDICTIONS, EARLIER, REFERENCES, STATUS = "predictions", "earlier", "references
 PART_FOLDERS = (PREDICTIONS, EARLIER, REFERENCES)
 
 WEIGHT, TEXT = "sample_weight", "text"  # columns of a part
+REFERENCE_COLUMNS = ("split", "target", "id", "path", "fingerprint", "sketch")  # any others are metadata
 PIXEL_RANGE = b"evalkit.pixel_range"  # in a part's Parquet metadata: the values stored as 0 and as 255
 
 _PART = re.compile(r"part-(.+)-p(\d{4,})-r(\d{4,})-(\d{6,})\.parquet")

@@ -253,6 +253,15 @@ def context_columns(n: int, metadata: Any, weight: Any, text: Any, group: str | 
     return columns
 
 
+def reference_metadata(metadata: Any, n: int) -> Columns:
+    columns = _metadata_columns(metadata, n)
+    if taken := [name for name in columns if name in layout.REFERENCE_COLUMNS]:
+        raise InputError(
+            f"A reference's metadata cannot have a column named {taken[0]!r}. Give it another name."
+        )
+    return columns
+
+
 def _is_metadata_name(name: Any) -> bool:
     return isinstance(name, str) and name.strip().lower() not in ("", *RESERVED)
 

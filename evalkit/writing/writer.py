@@ -224,12 +224,20 @@ class RunWriter:
 
     @_not_repeated_by_workers
     def log_reference(
-        self, target: Any, *, split: str = "train", images: Any = None, paths: Any = None, ids: Any = None
+        self,
+        target: Any,
+        *,
+        split: str = "train",
+        images: Any = None,
+        paths: Any = None,
+        ids: Any = None,
+        metadata: Any = None,
     ) -> None:
         """Add rows that have no predictions, batch by batch, for class counts and the search for leaks.
 
         Only the path and a coarse sketch of each picture are kept.
-        Files in `paths` are read now, unless `images` is given.
+        Files in `paths` are read now, unless `images` is given. Give the run's group column in `metadata`
+        to have groups that are in the test split too reported.
         """
         with self._using(split):
             target = to_numpy(target, self._problem.classes.labels)
@@ -249,6 +257,8 @@ class RunWriter:
                 for name, values in (("fingerprint", found.hashes), ("sketch", found.sketches)):
                     kind = pa.binary(values[0].size)
                     columns[name] = pa.Array.from_buffers(kind, n, [None, pa.py_buffer(values)])
+            if metadata is not None:
+                columns |= batch.reference_metadata(metadata, n)
             self._add(self._references, split, problem, columns, shown)
 
     def _add(self, parts: Parts, split: str, problem: Problem, columns: Columns, shown: Range | None) -> None:

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from evalkit import InputError, MetricLogger, RunWriter
+from evalkit import InputError, MetricLogger, RunWriter, evaluate
 from evalkit.reading.folder import open_folder
 from evalkit.reading.read import read_run
 from evalkit.runs import layout
@@ -553,3 +553,16 @@ def test_a_fact_called_group_declares_nothing(tmp_path):
         run.describe(group="ablations")
         run.log([0], [0])
     assert (about(tmp_path)["group"], layout.declared_group(about(tmp_path))) == ("ablations", None)
+
+
+def test_a_group_in_the_references_and_the_test_split_is_a_leak(tmp_path):
+    def findings(training_wards):
+        with RunWriter(tmp_path, 2, group="ward", overwrite=True) as run:
+            with pytest.raises(InputError, match="named 'path'"):
+                run.log_reference([0], metadata={"path": "a"})
+            run.log_reference([0, 1], metadata={"ward": training_wards})
+            run.log([0, 1, 1, 0], [0, 1, 0, 0], metadata={"ward": ["a", "a", "b", "c"]})
+        return [finding["code"] for finding in evaluate(tmp_path).to_dict()["findings"]]
+
+    assert "leak" in findings(["a", "z"])
+    assert "leak" not in findings(["y", "z"])
