@@ -15,6 +15,7 @@ from evalkit.analysis.results import Results
 from evalkit.errors import warn_user
 from evalkit.metrics.estimate import flat_summary
 from evalkit.metrics.rows import RowTable
+from evalkit.pipeline import without_dropped
 from evalkit.progress import stage
 from evalkit.render.data import duplicates_csv, errors_csv, json_text, metrics_dict
 from evalkit.render.output import Saved, save_files
@@ -22,6 +23,7 @@ from evalkit.render.terminal import summary_text
 from evalkit.runs.run import Rows, Run
 lazy from evalkit.render.axes import plot
 lazy from evalkit.render.card import card_files
+lazy from evalkit.render.changes import changes_csv
 lazy from evalkit.render.comparison import comparison_dict, comparison_text
 lazy from evalkit.render.comparison_page import render_comparison
 lazy from evalkit.render.explanations import neighbours_of, saliency_of
@@ -82,9 +84,7 @@ class Evaluation(_Document):
     @classmethod
     def of(cls, run: Run, results: Results, table: RowTable, templates: Path | None) -> Evaluation:
         """It keeps each row's facts, text and way to its picture, and lets go of the scores and embeddings."""
-        if results.corrections and results.corrections.dropped:
-            dropped = [one.row for one in results.corrections.labels if one.label is None]
-            run = replace(run, rows=run.rows.subset(np.delete(np.arange(len(run.rows)), dropped)))
+        run = without_dropped(run, results)
         return cls(
             templates, results, replace(table, scores=None), replace(run.rows, scores=None, embeddings=None)
         )
@@ -213,7 +213,11 @@ class Comparison(_Document):
     @stage("Rendering")
     def files(self) -> dict[str, str]:
         """Every output, by file name."""
-        return {"comparison.html": self.to_html(), "comparison.json": json_text(self.to_dict())}
+        return {
+            "comparison.html": self.to_html(),
+            "comparison.json": json_text(self.to_dict()),
+            "changes.csv": changes_csv(self.results),
+        }
 
     def __repr__(self) -> str:
         return comparison_text(self.results)

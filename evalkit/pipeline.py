@@ -54,6 +54,14 @@ def analyse(run: Run, settings: Settings = DEFAULTS) -> tuple[Results, RowTable]
     return context.results, replace(rows, columns=columns)
 
 
+def without_dropped(run: Run, results: Results) -> Run:
+    """The run that `analyse` was given, without the rows that its corrections dropped: in step with `results`."""
+    if not (results.corrections and results.corrections.dropped):
+        return run
+    dropped = [one.row for one in results.corrections.labels if one.label is None]
+    return replace(run, rows=run.rows.subset(np.delete(np.arange(len(run.rows)), dropped)))
+
+
 def _tabulate(
     run: Run, task: Task, settings: Settings
 ) -> tuple[Run, RowTable, Design, ThresholdChoice | None]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from evalkit.analysis.privacy import public
 from evalkit.metrics.rows import RowTable
 from evalkit.runs import arrow
-from evalkit.runs.masking import masked, masked_ids
+from evalkit.runs.masking import masked
 from evalkit.runs.run import Rows
 
 MOST_ROWS = 200_000  # besides the few that sections cite
@@ -64,12 +64,12 @@ ORDERS = frozendict(
 )
 
 
-def example_table(
-    source: Rows, table: RowTable, rows: np.ndarray, cited: np.ndarray, columns: tuple[str, ...], text: bool
-) -> ExampleTable:
-    """These `rows`, with their metadata `columns` and, if `text`, their raw text.
+def example_details(
+    source: Rows, rows: np.ndarray, cited: np.ndarray, columns: tuple[str, ...], text: bool
+) -> Details:
+    """These `rows`' file names, their metadata `columns` and, if `text`, their raw text.
 
-    Where details do not all fit, the `cited` rows get theirs first.
+    Where they do not all fit, the `cited` rows get theirs first.
     """
     is_cited = np.isin(rows, cited)
     by_use = np.concatenate([rows[is_cited], rows[~is_cited]])
@@ -80,7 +80,7 @@ def example_table(
         details["file"] = files
     if columns:
         details["metadata"] = _metadata(source, columns, by_use[: max(METADATA_CELLS // len(columns), 1)])
-    return ExampleTable(rows, masked_ids(source.keys(rows)), table.take(rows), details)
+    return details
 
 
 def _texts(column: arrow.Column, rows: np.ndarray) -> dict[int, str]:
@@ -93,7 +93,7 @@ def _texts(column: arrow.Column, rows: np.ndarray) -> dict[int, str]:
 def _file_names(source: Rows, rows: np.ndarray) -> dict[int, str]:
     """None are kept where the first rows show that there are none, or that they are the ids."""
     assert source.pictures is not None
-    first = source.pictures.names(rows[:100])
+    first = source.pictures.names(rows[:100]) if len(rows) else []
     if not any(first) or first == source.names(rows[:100]):
         return {}
     rows = rows[: FILE_NAME_BYTES * len(first) // sum(len(name or "") for name in first)]

@@ -7,14 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.example_table import MOST_ROWS, ExampleTable, example_table, shortened, shown_value
+from evalkit.analysis.example_table import (
+    MOST_ROWS,
+    Details,
+    ExampleTable,
+    example_details,
+    shortened,
+    shown_value,
+)
 from evalkit.errors import counted, listing
 from evalkit.metrics.label_sets import MultiLabels
 from evalkit.metrics.multilabel_metrics import label_outcomes
 from evalkit.metrics.rows import RowTable
 from evalkit.metrics.scores import label_probabilities, probabilities
 from evalkit.runs import arrow
-from evalkit.runs.masking import masked
+from evalkit.runs.masking import masked, masked_ids
 from evalkit.runs.run import Rows
 lazy from evalkit.runs.images.pictures import Pictures
 
@@ -61,18 +68,10 @@ class Gallery:
     @property
     def contents(self) -> str:
         """What of the user's data the page holds, so that they know before sending it."""
-        details = self.table.details if self.table else {}
-        total = len(self.table or ())
-        counts = {
-            "pictures": sum(example.picture is not None for example in self.examples.values()),
-            "file names": len(details.get("file", ())),
-            "text": len(details.get("text", ())),
-            listing(self.columns, most=8): len(details.get("metadata", ())),
-        }
-        parts = [f"the ids and labels of {counted(total, 'row')}"]
-        parts += [f"the {name} of {'all' if n == total else f'{n:,}'}" for name, n in counts.items() if n]
-        remedy = " --no-images leaves out pictures and text." if counts["pictures"] or counts["text"] else ""
-        return f"The page contains {'; '.join(parts)}.{remedy}"
+        pictures = sum(example.picture is not None for example in self.examples.values())
+        return describe_contents(
+            len(self.table or ()), pictures, [self.table.details] if self.table else [], self.columns
+        )
 
 
 @dataclass(frozen=True)
@@ -85,6 +84,23 @@ class Mistakes:
     predicted: np.ndarray
     confidence: np.ndarray | None
     label_sets: MultiLabels | None = None
+
+
+def describe_contents(
+    rows: int, pictures: int, details: Sequence[Details], columns: Sequence[str] = ()
+) -> str:
+    """A sentence on a page that has this many `rows` and `pictures`, and these `details` and metadata `columns`."""
+    counts = {"pictures": pictures}
+    for key, name in {
+        "file": "file names",
+        "text": "text",
+        "metadata": f"metadata ({listing(columns, most=8)})",
+    }.items():
+        counts[name] = sum(len(part.get(key, ())) for part in details)
+    parts = [f"the ids and labels of {counted(rows, 'row')}"]
+    parts += [f"the {name} of {'all' if n == rows else f'{n:,}'}" for name, n in counts.items() if n]
+    remedy = " --no-images leaves out pictures and text." if pictures or counts["text"] else ""
+    return f"The page contains {'; '.join(parts)}.{remedy}"
 
 
 def worst_first(table: RowTable, rows: np.ndarray, most: int | None = None) -> np.ndarray:
@@ -114,7 +130,7 @@ def list_mistakes(source: Rows, table: RowTable, worst: np.ndarray) -> Mistakes:
 
 def choose_mistakes(table: RowTable, worst: np.ndarray, pictures: Pictures | None, most: int) -> np.ndarray:
     """Those of the `worst` rows that a page has room for: `most`, or fewer if their `pictures` are large."""
-    budget = _room(pictures, worst, most)
+    budget = room_for(pictures, worst, most)
     if not table.has_one_class:
         return worst[:budget]
     leading, rest = np.split(worst, [min(LEADING, budget // 2)])
@@ -124,7 +140,7 @@ def choose_mistakes(table: RowTable, worst: np.ndarray, pictures: Pictures | Non
     )
 
 
-def _room(pictures: Pictures | None, rows: np.ndarray, most: int) -> int:
+def room_for(pictures: Pictures | None, rows: np.ndarray, most: int) -> int:
     """How many rows like these fit on a page with their pictures."""
     sizes = [len(uri) for uri in pictures.data_uris(rows[:12]) if uri] if pictures and len(rows) else []
     return min(most, PICTURE_BYTES * len(sizes) // sum(sizes)) if sizes else most
@@ -174,9 +190,11 @@ def gather_gallery(
     if len(table) <= SMALL_RUN:
         every = np.arange(len(table))
         wanted = (
-            every if len(table) <= _room(source.pictures if images else None, every, SMALL_RUN) else wanted
+            every if len(table) <= room_for(source.pictures if images else None, every, SMALL_RUN) else wanted
         )
     found = examples(source, table, wanted, columns, images)
+    held = _held_rows(table, wanted)
+    details = example_details(source, held, wanted, columns, images)
     return Gallery(
         examples=dict(zip(wanted.tolist(), found, strict=True)),
         mistakes=tuple(mistakes.tolist()),
@@ -186,7 +204,7 @@ def gather_gallery(
         text=images and source.text is not None,
         unreadable=sum(example.picture is None for example in found) if has_pictures else 0,
         columns=columns,
-        table=example_table(source, table, _held_rows(table, wanted), wanted, columns, images),
+        table=ExampleTable(held, masked_ids(source.keys(held)), table.take(held), details),
     )
 
 

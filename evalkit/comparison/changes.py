@@ -5,16 +5,22 @@ Classes are positions in `ComparisonResults.classes`, and a change is the new fi
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
+from evalkit.analysis.example_table import Details
 from evalkit.analysis.training import Training
 from evalkit.metrics.estimate import Estimate
+from evalkit.metrics.rows import RowTable
+from evalkit.runs import arrow
 from evalkit.runs.ledger import Ledger
 
 # "mixed": one deciding metric is better and another worse. "shifted": a real change, neither good nor bad.
 type Outcome = Literal["better", "worse", "unclear", "mixed", "shifted"]
 
+BROKEN, FIXED, OTHER = range(3)  # what became of a changed row
 DETAILED = 3  # new runs whose classes and rows are shown
 
 
@@ -59,6 +65,23 @@ class ChangedRow:
     new_confidence: float = math.nan
     picture: str | None = None  # a data URI
     text: str | None = None
+    place: int = -1  # its position in `ChangedRows`
+
+
+@dataclass(frozen=True, eq=False)
+class ChangedRows:
+    """Every row whose prediction differs, by its outcome and then by the size of the change."""
+
+    ids: arrow.Column
+    base: RowTable  # this and the next have their labels as positions in the comparison's classes
+    new: RowTable
+    outcome: np.ndarray  # BROKEN, FIXED or OTHER
+    held: np.ndarray  # the positions of those that the page has room for
+    details: Details  # by position
+    shown: tuple[ChangedRow, ...]  # those with their pictures, spread across the cells
+
+    def shown_with(self, outcome: int) -> tuple[ChangedRow, ...]:
+        return tuple(row for row in self.shown if self.outcome[row.place] == outcome)
 
 
 @dataclass(frozen=True)
@@ -98,8 +121,15 @@ class RunComparison:
     marks: Mapping[str, Outcome] = frozendict()  # by metric, corrected for all of them
     classes: tuple[ClassChange, ...] = ()  # those with rows, in class order
     cells: tuple[CellChange, ...] = ()  # kinds of mistake whose count differs, largest change first
-    fixed_rows: tuple[ChangedRow, ...] = ()  # a sample, spread across the cells
-    broken_rows: tuple[ChangedRow, ...] = ()
+    rows: ChangedRows | None = field(default=None, compare=False)  # for the runs that are shown in full
+
+    @property
+    def broken_rows(self) -> tuple[ChangedRow, ...]:
+        return self.rows.shown_with(BROKEN) if self.rows else ()
+
+    @property
+    def fixed_rows(self) -> tuple[ChangedRow, ...]:
+        return self.rows.shown_with(FIXED) if self.rows else ()
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,18 @@
-"""The change in each metric, class, cell and row between two runs."""
+"""The change in each metric, class and cell between two runs."""
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
-from evalkit.analysis.gallery import examples, spread_across_cells
-from evalkit.comparison.changes import CellChange, ChangedRow, ClassChange, MetricChange
-from evalkit.comparison.label_differences import both_mixups, label_changes, lined_up
+from evalkit.comparison.changes import CellChange, ClassChange, MetricChange
+from evalkit.comparison.label_differences import both_mixups, label_changes
 from evalkit.comparison.seeds import Contest
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.estimate import Estimate, TestedChange
 from evalkit.metrics.metric import Metric
 from evalkit.metrics.rates import ratio
 from evalkit.metrics.rows import PairedRows
-from evalkit.runs.run import Run
 
 MOST_CELLS = 1000  # enough for every cell of a matrix small enough to draw
 
@@ -75,41 +72,3 @@ def cell_changes(pair: PairedRows) -> tuple[CellChange, ...]:
     largest = np.argsort(-moved, kind="stable")[: min(int(np.count_nonzero(moved)), MOST_CELLS)]
     columns = (column[largest].tolist() for column in (base.true, base.predicted, base.count, new.count))
     return tuple(map(CellChange, *columns, strict=True))
-
-
-def changed_rows(
-    pair: PairedRows, runs: tuple[Run, Run], which: Literal["fixed", "broken"], budget: int, images: bool
-) -> tuple[ChangedRow, ...]:
-    """Up to `budget` rows, the largest or most confident losses first, with pictures from whichever run has them."""
-    if not budget:
-        return ()
-    worse = 0 if which == "fixed" else 1  # the side that does worse on these rows
-    rows = np.flatnonzero(pair.loss[worse] > pair.loss[1 - worse])
-    gap = np.sqrt(pair.loss[worse][rows], dtype=float) - np.sqrt(pair.loss[1 - worse][rows], dtype=float)
-    confidence = pair.both(lambda table: table.columns.get("confidence", table.loss))[worse][rows]
-    rows = rows[np.lexsort((-confidence.astype(float), -gap))]
-    target = pair.base.target
-    k = len(pair.classes) * pair.base.has_one_class
-    rows = rows[spread_across_cells(target[rows], pair.predicted[worse][rows], k, budget)]
-
-    before = examples(runs[0].rows, replace(pair.base, scores=None), rows, images=images)
-    own = rows if pair.order is None else pair.order[rows]
-    needs_images = images and not all(example.picture for example in before)
-    after = examples(runs[1].rows, replace(pair.new, scores=None), own, images=needs_images)
-    predicted = pair.predicted[1][rows].tolist()
-    if pair.base.label_sets is not None:
-        new = pair.cached(lined_up)[1]
-        predicted = (new.hits.take(rows) | new.alarms.take(rows)).named(range(len(pair.classes)))
-    return tuple(
-        ChangedRow(
-            a.id,
-            a.true,
-            a.predicted,
-            now,
-            a.confidence,
-            b.confidence,
-            a.picture or b.picture,
-            a.text or b.text,
-        )
-        for a, b, now in zip(before, after, predicted, strict=True)
-    )

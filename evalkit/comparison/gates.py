@@ -17,7 +17,7 @@ from evalkit.comparison.runs import compare_runs
 from evalkit.errors import InputError, unknown_name
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.rows import RowTable
-from evalkit.pipeline import analyse, scored_units
+from evalkit.pipeline import analyse, scored_units, without_dropped
 from evalkit.runs.ledger import Ledger
 from evalkit.runs.run import Run
 from evalkit.tasks import TASKS
@@ -111,6 +111,7 @@ def check_run(
 
     run = scored_units(entrant.seeds[0], settings)
     results, rows = analyse(run, settings)
+    run = without_dropped(run, results)
     bounds: dict[Bound, Mapping[str, float]] = {"min": minimum, "max": maximum}
     limits = [_gate(results, name, bound, limit) for bound in bounds for name, limit in bounds[bound].items()]
     by_level = [gate for column in settings.by for gate in _level_gates(limits, run, results, rows, column)]

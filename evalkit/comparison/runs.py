@@ -5,10 +5,12 @@ from itertools import islice
 
 import numpy as np
 
+from evalkit.analysis.example_table import MOST_ROWS
 from evalkit.analysis.recorded import differing_settings
 from evalkit.analysis.settings import Settings
+from evalkit.comparison.changed_rows import changed_rows
 from evalkit.comparison.changes import ComparedRun, ComparisonResults, RunComparison, detailed_names
-from evalkit.comparison.differences import cell_changes, changed_rows, class_changes, metric_changes
+from evalkit.comparison.differences import cell_changes, class_changes, metric_changes
 from evalkit.comparison.entrants import Entrant
 from evalkit.comparison.leaderboard import leaderboard
 from evalkit.comparison.scoring import ScoredRun, score_runs
@@ -19,8 +21,7 @@ from evalkit.metrics.metric import Metric
 from evalkit.tasks import TASKS
 from evalkit.tasks.task import Task
 
-EXAMPLES = 600  # on a page, shared among its galleries
-A_GALLERY = (12, 300)  # the fewest and the most in one
+PICTURED = 1_200  # rows on a page
 
 
 def compare_runs(
@@ -45,10 +46,13 @@ def compare_runs(
     tested = deciding[0].name
     standings = leaderboard(entrants, deciding[0], classes)
     detailed = detailed_names([one.name for one in others], standings) if settings.depth == "gallery" else []
-    budget = int(np.clip(EXAMPLES // (2 * len(detailed) or 1), *A_GALLERY))
     found = [
         _comparison(
-            Contest(first, one, classes), task, tested, budget * (one.name in detailed), settings.images
+            Contest(first, one, classes),
+            task,
+            tested,
+            len(detailed) * (one.name in detailed),
+            settings.images,
         )
         for one in others
     ]
@@ -87,10 +91,13 @@ def _deciding(entrants: Sequence[ScoredEntrant], task: Task, settings: Settings)
     return [task.tested, *others]
 
 
-def _comparison(contest: Contest, task: Task, tested: str, budget: int, images: bool) -> RunComparison:
-    """Before any outcome is filled in. A recipe's rows and classes are those of its typical seed."""
+def _comparison(contest: Contest, task: Task, tested: str, sharing: int, images: bool) -> RunComparison:
+    """Before any outcome is filled in. A recipe's rows and classes are those of its typical seed.
+
+    `sharing` is how many runs share the page's gallery, or 0 if this one has no place in it.
+    """
     base, new = contest.base.typical(tested), contest.new.typical(tested)
-    pair, runs = contest.pair(base, new), (base.matched.run, new.matched.run)
+    pair, sources = contest.pair(base, new), (base.matched.run.rows, new.matched.run.rows)
     before, after = pair.loss
     untested = "there are too few seeds for a test" if contest.has_too_few_seeds else ""
     return RunComparison(
@@ -101,8 +108,9 @@ def _comparison(contest: Contest, task: Task, tested: str, budget: int, images: 
         untested=untested if pair.sampling.has_intervals else "there are too few groups for a test",
         classes=class_changes(pair, is_tested=not contest.is_of_recipes),
         cells=cell_changes(pair),
-        fixed_rows=changed_rows(pair, runs, "fixed", budget, images),
-        broken_rows=changed_rows(pair, runs, "broken", budget, images),
+        rows=changed_rows(pair, sources, MOST_ROWS // sharing, PICTURED // sharing, images)
+        if sharing
+        else None,
     )
 
 

@@ -1,7 +1,7 @@
 """The rows and pictures of one page, each stored once however often it is shown."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,13 @@ from markupsafe import Markup
 from evalkit.analysis.example_table import ORDERS, Details, ExampleTable
 from evalkit.analysis.gallery import Example
 from evalkit.formatting import number, percent
+from evalkit.metrics.label_sets import LabelSets
 from evalkit.metrics.multilabel_metrics import LabelOutcomes
 from evalkit.metrics.rows import RowTable
 from evalkit.render.packing import Packed, pack_floats, pack_ids, pack_integers, pack_keys
 from evalkit.tasks.task import Task
+
+LISTED_COLUMNS = 3  # beside a matrix; twice as many fit across a page
 
 
 class Album:
@@ -32,8 +35,15 @@ class Album:
         pictures: bool = False,
         text: bool = False,
         score_kind: str | None = None,
+        is_sortable: bool = True,
+        columns: Sequence[str] = (),
     ) -> None:
         self.task, self.classes, self.table, self.pictures, self.text = task, classes, table, pictures, text
+        self.is_sortable = is_sortable
+        # A row that has neither picture nor text is listed with its first metadata.
+        self.columns = (
+            () if pictures or text else tuple(columns[: LISTED_COLUMNS if classes else 2 * LISTED_COLUMNS])
+        )
         self.ranking = score_kind == "ranking"
         self.figure = "score" if self.ranking else task.wording.figure  # what the number under a picture is
         self.has_figure = not classes or table is None or "confidence" in table.facts.columns
@@ -94,13 +104,14 @@ class Album:
             "figure": self._figure(example),
             "file": example.file,
             "text": example.text,
+            **{f"metadata-{i}": example.metadata.get(column) for i, column in enumerate(self.columns)},
         }
         return {name: value for name, value in fields.items() if value is not None}
 
     def orders(self) -> dict[str, str]:
         """The title of each order that the rows allow. The first is that of the table itself."""
         facts = self.table.facts if self.table else None
-        known = {name: ORDERS[name] for name in self.task.orders}
+        known = {name: ORDERS[name] for name in self.task.orders if self.is_sortable}
         return {name: one.title for name, one in known.items() if facts and one.values(facts) is not None}
 
     def data(self) -> dict[str, Any]:
@@ -122,7 +133,7 @@ class Album:
             "scoresOnlyRank": self.ranking,
         }
         if "confidence" in facts.columns:
-            columns["confidence"] = pack_floats(_single_precision(facts.columns["confidence"]))
+            columns["confidence"] = pack_floats(single_precision(facts.columns["confidence"]))
         others = list(self.orders())[1:]
         orders = {name: ORDERS[name].values(facts) for name in others}
         return columns | {
@@ -165,12 +176,14 @@ def _packed_labels(facts: RowTable) -> dict[str, Any]:
         return {"true": pack(facts.target), "predicted": pack(facts.predicted)}
     found = LabelOutcomes.of(facts.label_sets)
     parts = {"hits": found.hits, "true": found.misses, "predicted": found.alarms}
-    return {
-        "sets": {name: [pack_integers(one.sizes), pack_integers(one.labels)] for name, one in parts.items()}
-    }
+    return {"sets": {name: pack_sets(sets) for name, sets in parts.items()}}
 
 
-def _single_precision(confidence: np.ndarray) -> np.ndarray:
+def pack_sets(sets: LabelSets) -> list[Packed]:
+    return [pack_integers(sets.sizes), pack_integers(sets.labels)]
+
+
+def single_precision(confidence: np.ndarray) -> np.ndarray:
     """Half the bytes, without rounding a confidence that `percent` tells from 1 up to it."""
     narrow = confidence.astype(np.float32)
     return np.where((narrow == 1) & (confidence < 1 - 1e-9), np.nextafter(np.float32(1), 0), narrow)

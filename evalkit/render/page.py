@@ -34,6 +34,7 @@ def render_page(results: Results, templates: Path | None = None) -> str:
         pictures=gallery.pictures,
         text=gallery.text,
         score_kind=results.score_kind,
+        columns=gallery.columns,
     )
     weakest = weakest_first(results.per_class)[:CLASS_ROWS]
     return render_document(

@@ -1,11 +1,12 @@
 """Results as plain text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from evalkit.analysis.classes import weakest_first
+from evalkit.analysis.gallery import describe_contents
 from evalkit.analysis.results import Results
 from evalkit.analysis.slices.units import readable, readable_metric
-from evalkit.errors import counted, listing
+from evalkit.errors import counted
 from evalkit.formatting import percent
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.metric import Metric
@@ -16,7 +17,6 @@ lazy from evalkit.comparison.changes import ComparisonResults
 
 CLASSES = 20
 FINDINGS = 5
-PARTS = {"file": "file names", "picture": "pictures", "text": "text"}
 
 
 def summary_text(results: Results, full: bool = True) -> str:
@@ -123,13 +123,8 @@ def contents_line(results: Results) -> str:
 
 def comparison_contents(results: ComparisonResults) -> str:
     """The same for a comparison's page."""
-    rows = {row.id: row for one in results.comparisons for row in (*one.fixed_rows, *one.broken_rows)}
-    return _contents(list(rows.values()), ())
-
-
-def _contents(rows: Sequence[object], columns: Sequence[str]) -> str:
-    held = [name for field, name in PARTS.items() if any(getattr(row, field, None) for row in rows)]
-    metadata = f", with {listing(columns, most=8)}" if columns else ""
-    remedy = " --no-images leaves out pictures and text." if {"pictures", "text"} & set(held) else ""
-    parts = ", ".join(["ids", *held])
-    return f"The page contains the {parts} and labels of {counted(len(rows), 'row')}{metadata}.{remedy}"
+    parts = [one.rows for one in results.detailed if one.rows is not None]
+    pictures = sum(row.picture is not None for part in parts for row in part.shown)
+    return describe_contents(
+        sum(len(part.held) for part in parts), pictures, [part.details for part in parts]
+    )

@@ -13,7 +13,11 @@ function selectionTitle() {
   const [truth, guess] = ["true", "predicted"].map((column) => page.classes[chosenClass(column)]);
   const onlyMistakes = selection.outcome === "wrong";
   const parts = selection.filters.filter(({ column }) => !column).map(({ label }) => label);
-  if (classesAreEqual()) parts.unshift([isolate(truth), ", predicted correctly"]);
+  if (isComparison && (truth ?? guess) !== undefined) {
+    const given =
+      guess === undefined ? [] : [truth === undefined ? "Called " : ", called ", isolate(guess), " by one run"];
+    parts.unshift([...(truth === undefined ? [] : [isolate(truth)]), ...given]);
+  } else if (classesAreEqual()) parts.unshift([isolate(truth), ", predicted correctly"]);
   else if (hasSets && (truth === undefined) !== (guess === undefined)) {
     const [all, wrong] = truth === undefined ? ["Given ", "Wrongly given "] : ["Has ", "Missed "];
     parts.unshift([onlyMistakes ? wrong : all, isolate(truth ?? guess)]);
@@ -24,7 +28,11 @@ function selectionTitle() {
   }
   if (parts.length) return parts.flatMap((part, i) => (i ? [" · ", ...part] : part));
   const outcome = page.outcomes.find(({ key }) => key === selection.outcome);
-  return [outcome === page.outcomes[0] ? gallery.title : (outcome?.heading ?? "All rows")];
+  return [
+    outcome === page.outcomes[0]
+      ? gallery.title
+      : (outcome?.heading ?? (isComparison ? "All changed rows" : "All rows")),
+  ];
 }
 
 function drawOutcomes() {
@@ -137,9 +145,13 @@ function drawMenus() {
 
 function limitsNote() {
   const notes = [];
-  const wrong = table.outcome.reduce((count, outcome) => count + (outcome === 0), 0);
   if (rowCount < page.n) {
-    const which = wrong < page.total ? "the worst" : `all ${page.outcomes[0]?.title.toLowerCase() ?? "errors"}`;
+    const wrong = table.outcome.reduce((count, outcome) => count + (outcome === 0), 0);
+    const which = isComparison
+      ? "the largest changes"
+      : wrong < page.total
+        ? "the worst"
+        : `all ${page.outcomes[0]?.title.toLowerCase() ?? "errors"}`;
     const held = `${thousands(rowCount)} of the ${thousands(page.n)} rows`;
     notes.push(`This page holds ${held}, ${which} first, so a count here can be lower than elsewhere.`);
   }
@@ -206,6 +218,7 @@ function selectionLines() {
   const label = (column) => (key) => (hasClasses ? labelText(column, key) : table[column][key]);
   const columns = [["id", idOf], ...Object.keys(LABEL_COLUMNS).map((column) => [column, label(column)])];
   const score = (key) => Number(table.confidence[key].toPrecision(7));
+  if (isComparison) columns.push(["change", (key) => page.outcomes[table.outcome[key]]?.key]);
   if (table.confidence.length) columns.push(["confidence", score]);
   for (const name of ["file", "text"]) {
     if (detailsByKey(name).size) columns.push([name, (key) => detail(name, key) ?? `(${NOT_HELD})`]);

@@ -11,7 +11,7 @@ const filterSources = [classFilters, setFilters];
 const selection = { filters: [], sets: [], keys: [], counts: [] };
 
 const chosenClass = (column) =>
-  /^\d+$/.test(state[column]) && known(page.classes, state[column]) ? Number(state[column]) : null;
+  column !== "base" && /^\d+$/.test(state[column]) && known(page.classes, state[column]) ? Number(state[column]) : null;
 const chosenSets = () => [...new Set(state.set?.split(","))].filter((name) => known(page.sets, name));
 const classesAreEqual = () => chosenClass("true") !== null && chosenClass("true") === chosenClass("predicted");
 
@@ -24,7 +24,9 @@ const chosenLabels = () =>
 function judge(filters) {
   const [column, position] = chosenLabels().find(([own]) => filters.some((one) => one.column === own)) ?? [];
   if (!hasSets || !column) return (key) => table.outcome[key];
-  return (key) => Number(!wrongLabels(column, key).includes(position));
+  const rightOrWrong = (key) => Number(!wrongLabels(column, key).includes(position));
+  const isSame = (key) => labelsOf("base", key).includes(position) === hasLabel("predicted", key, position);
+  return (key) => (isComparison && isSame(key) ? 2 : rightOrWrong(key));
 }
 
 function classFilters() {
@@ -33,7 +35,10 @@ function classFilters() {
     if (position === null) return [];
     // Of several labels a row, two different ones mean that the one was given in place of the other.
     const isPair = hasSets && !classesAreEqual() && chosenLabels().length === 2;
-    const passes = (key) => (isPair ? wrongLabels(column, key).includes(position) : hasLabel(column, key, position));
+    const has = (key) => (isPair ? wrongLabels(column, key).includes(position) : hasLabel(column, key, position));
+    // In a comparison, a prediction is that of either run.
+    const isEither = isComparison && column === "predicted";
+    const passes = isEither ? (key) => has(key) || labelsOf("base", key).includes(position) : has;
     return { column, label: [`${title}: `, isolate(page.classes[position])], passes, without: { [column]: "" } };
   });
 }

@@ -3,6 +3,7 @@ import "./page.js";
 import "./format.js";
 import "./unpack.js";
 
+const isComparison = known(page, "changes");
 const hasClasses = page.classes.length > 0;
 const table = {
   id: unpack(page.table.id),
@@ -45,7 +46,11 @@ const labelSets = memoised((name) => {
   return (key) => Array.from(labels.slice(starts[key], starts[Number(key) + 1]));
 });
 const wrongLabels = (column, key) => labelSets(column)(key);
-const allLabels = (column, key) => [...labelSets("hits")(key), ...wrongLabels(column, key)].sort((a, b) => a - b);
+
+function allLabels(column, key) {
+  if (column === "base") return labelSets("base")(key);
+  return [...labelSets("hits")(key), ...wrongLabels(column, key)].sort((a, b) => a - b);
+}
 
 // The next three are all that other scripts know of a label. `column` is "true" or "predicted".
 const labelsOf = (column, key) => (hasSets ? allLabels(column, key) : [table[column][key]]);
@@ -58,7 +63,7 @@ function hasLabel(column, key, position) {
 function labelText(column, key) {
   if (hasSets) return setText(labelsOf(column, key));
   if (hasClasses) return page.classes[table[column][key]];
-  return precise(table[column][key], table.predicted[key] - table.true[key]);
+  return precise(table[column][key], table[column === "true" ? "predicted" : column][key] - table.true[key]);
 }
 
 function scoreText(score) {
@@ -73,6 +78,7 @@ function fieldsOf(key) {
     id: idOf(key),
     true: labelText("true", key),
     predicted: labelText("predicted", key),
+    ...Object.fromEntries(page.metadata.map((_, i) => [`metadata-${i}`, detail("metadata", key)?.[i]])),
     figure: scoreText(table.confidence[key]) ?? error,
   };
 }

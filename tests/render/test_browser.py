@@ -376,20 +376,19 @@ def test_a_phone_never_scrolls_sideways(visit, name):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def serious_violations(page, part=None):
+def violations(page, part=None):
     found = Axe().run(page, part).response["violations"]
-    serious = [violation for violation in found if violation["impact"] in ("serious", "critical")]
-    return [(violation["id"], violation["nodes"][0]["html"]) for violation in serious]
+    return [(violation["id"], violation["nodes"][0]["html"]) for violation in found]
 
 
 @pytest.mark.parametrize(
     ("name", "scheme"),
     [("animals", "light"), ("many", "dark"), ("binary", "dark"), ("regression", "light")],
 )
-def test_no_serious_accessibility_violation(visit, name, scheme):
+def test_no_accessibility_violation(visit, name, scheme):
     page = visit(name, "#true=0&predicted=1", color_scheme=scheme)
     if name == "regression":  # the smallest page, as checking contrast is slow
         page.locator("details").evaluate_all("all => all.forEach(details => details.open = true)")
-    assert serious_violations(page) == []
+    assert violations(page) == []
     find(page, "gallery", "example").first.click()
-    assert serious_violations(page, "#viewer") == []
+    assert violations(page, "#viewer") == []

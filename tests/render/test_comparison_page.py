@@ -1,11 +1,15 @@
+import csv
+import io
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from browsing import download, find, square
 from paired_runs import changed, noisy_logits, run_of
 
+import evalkit
 from evalkit.analysis.settings import Settings
 from evalkit.comparison.entrants import Entrant
 from evalkit.comparison.runs import compare_runs
@@ -74,7 +78,7 @@ def test_many_classes_get_pairs_in_place_of_the_matrix_and_the_cap_is_stated():
         compare(*(run_of(target, said, classes=classes) for said in (target, target[::-1])))
     )
     assert 'data-test="matrix"' not in page and 'data-test="pairs"' in page
-    assert "2,000 most changed of 2,500" in page and "holds 300 of 2,500" in page
+    assert "2,000 most changed of 2,500" in page and "Showing 24 of 2,500" in page
 
 
 def test_regression():
@@ -114,7 +118,7 @@ def test_in_a_browser(browser, tmp_path):
 
     table = page.locator("[data-test=class-table]").first
     table.get_by_role("button", name="Fixed").click()
-    by_fixed = sorted(one.classes, key=lambda entry: entry.fixed)
+    by_fixed = sorted(one.classes, key=lambda entry: (entry.fixed, entry.fixed - entry.broken))
     assert table.locator("tbody th").all_inner_texts() == [NAMES[entry.position] for entry in by_fixed]
     diagonal = [f"#confusions [data-test=matrix] tbody tr:nth-child({i + 1}) td >> nth={i}" for i in range(3)]
     gains = [f"+{entry.fixed - entry.broken}" for entry in one.classes]
@@ -123,12 +127,37 @@ def test_in_a_browser(browser, tmp_path):
     page.locator("#fixed [data-test=example]").first.click()
     viewer, row = page.locator("[data-test=viewer]"), one.fixed_rows[0]
     assert viewer.locator("img").get_attribute("src") == row.picture
-    assert f"{NAMES[row.base]} (" in viewer.inner_text()
+    assert f"Base predicted\n{NAMES[row.base]}" in viewer.inner_text()
     page.keyboard.press("Escape")
 
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
         violations = Axe().run(page).response["violations"]
-        assert [found["id"] for found in violations if found["impact"] in ("serious", "critical")] == []
+        assert [found["id"] for found in violations] == []
     assert trouble == []
     page.close()
+
+
+def test_each_count_opens_its_rows_and_the_file_has_them_all(visit, tmp_path):
+    target, base, new = np.random.default_rng(0).integers(3, size=(3, 900))
+    ids = np.array([f"row-{i}" for i in range(900)])
+    runs = [{"id": ids, "target": target, "predicted": predicted} for predicted in (base, new)]
+    runs[1] = {name: values[::-1] for name, values in runs[1].items()}
+    files = evalkit.compare(*runs).files()
+    broken, fixed = (base == target) & (new != target), (base != target) & (new == target)
+    lines = list(csv.DictReader(io.StringIO(files["changes.csv"])))
+    assert {line["id"]: (line["change"], int(line["base"]), int(line["new"])) for line in lines} == {
+        ids[i]: ("broken" if broken[i] else "fixed" if fixed[i] else "other", base[i], new[i])
+        for i in np.flatnonzero(base != new)
+    }
+    assert lines[0]["change"] == "broken"
+
+    page = visit(html=files["comparison.html"])
+    for link, expected in [
+        (find(page, "fixed-count").locator("a"), fixed),
+        (page.locator("#classes a[data-true='2'][data-show=broken]"), broken & (target == 2)),
+        (page.locator("#classes th a[data-true='1']"), (target == 1) & (base != new)),
+        (square(page, 0, 2), (target == 0) & ((base == 2) != (new == 2))),
+    ]:
+        link.click()
+        assert {line[0] for line in download(page, tmp_path, "download-rows")[1:]} == set(ids[expected])
