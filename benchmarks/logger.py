@@ -6,6 +6,7 @@ checks are on; torchmetrics' are off. Contenders take turns, the best round coun
 
 import argparse
 import os
+import pickle
 import time
 from collections.abc import Callable
 from functools import partial
@@ -19,6 +20,7 @@ from sklearn.metrics import confusion_matrix
 from torchmetrics import MetricCollection, classification
 
 from evalkit import MetricLogger
+from evalkit.analysis.ranking import standings
 
 type Batches = list[tuple[torch.Tensor, torch.Tensor]]
 type Contenders = dict[str, Callable[[], np.ndarray]]
@@ -187,6 +189,39 @@ def all_at_once(rounds: int) -> None:
         row(f"1 million text labels at once, as {form}", race(contenders, rounds), ["scikit-learn"], 5)
 
 
+def exact_ranking(logits: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """(2, K): each class's exact AUC and average precision, as a report has them."""
+    classes = standings(logits, target, "logits")
+    return np.array([(one.roc_auc(), one.average_precision()) for one in classes]).T
+
+
+def ranking_errors() -> None:
+    print(
+        "\n| Rows x classes | Model | Error of macro AUC | Of macro AP | Worst class's AUC | AP | Pickled |"
+    )
+    print("|---" * 7 + "|")
+    random = np.random.default_rng(0)
+    for n, k, lead, scale, rare, model in (
+        (50_000, 1000, 4, 1, 0, "good"),
+        (50_000, 1000, 4, 100, 0, "very confident"),
+        (50_000, 1000, 3, 1, 3, "about 3 rows a class, and the rest in one"),
+        (5_000, 1000, 1, 1, 0, "hardly better than chance"),
+        (1_000_000, 10, 2, 30, 20, "very confident, about 20 rows a class, and the rest in one"),
+        (2_000_000, 2, 3, 1, 200, "about 200 positives"),
+    ):
+        target = random.integers(k, size=n) * (random.random(n) < (rare * k / n or 1))
+        logits = random.standard_normal((n, k), np.float32)
+        logits[np.arange(n), target] += lead
+        logits *= scale
+        m = MetricLogger(k, scores=True)
+        for start in range(0, n, 256):
+            m.log(logits[start : start + 256], target[start : start + 256])
+        errors = np.array([m.roc_auc, m.average_precision]) - exact_ranking(logits, target)
+        figures = [*np.abs(np.nanmean(errors, axis=1)), *np.nanmax(np.abs(errors), axis=1)]
+        cells = " | ".join(f"{figure:.5f}" for figure in figures)
+        print(f"| {n:,} x {k:,} | {model} | {cells} | {len(pickle.dumps(m)) / 1e6:.0f} MB |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
@@ -196,6 +231,7 @@ def main() -> None:
         batch_by_batch(device, rounds)
         beyond_counts(device, rounds)
     all_at_once(rounds)
+    ranking_errors()
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "none, so not measured"
     print(
         f"\ntorch {torch.__version__} on {torch.get_num_threads()} threads, NumPy {np.__version__}. GPU: {gpu}."

@@ -223,8 +223,8 @@ class Tally:
         return self._total
 
     def _catch_up(self) -> None:
-        # Merging only once as much waits as is held keeps the cost linear however many cells there are.
-        if self._waiting > max(_PATIENCE, len(self._total.count)):
+        # Merging only once half as much waits as is held keeps the cost linear however many cells there are.
+        if self._waiting > max(_PATIENCE, len(self._total.count) // 2):
             self.cells()
 
     def _count_keys(self) -> None:

@@ -37,15 +37,15 @@ class Points(NamedTuple):
         """The points of all `parts` in order, each place once. An infinite place stands for no point."""
         places = np.concatenate([part.places for part in parts])
         order = places.argsort()[: np.count_nonzero(places < np.inf)]
-        places = places[order]
-        starts = _starts(places)
+        places = places.take(order)
+        last = _run_ends(places)
 
         def summed(columns: list) -> np.ndarray:
-            values = np.concatenate(columns, dtype=float)[order]
-            return values if len(starts) == len(values) else np.add.reduceat(values, starts)
+            values = np.concatenate(columns).take(order).astype(float)
+            return values if len(last) == len(values) else _steps(values.cumsum().take(last))
 
         tied = None if parts[0].tied is None else summed([part.tied for part in parts])
-        return cls(places[starts], summed([part.weights for part in parts]), tied)
+        return cls(places.take(last), summed([part.weights for part in parts]), tied)
 
     def thinned(self, most: int, rows: int, random: np.random.Generator) -> Points:
         """At most `most` points in single precision, for joined ones that stand for about that many `rows`."""
@@ -57,10 +57,19 @@ class Points(NamedTuple):
         return Points(self.places[kept], weights.astype(np.float32), tied)
 
 
-def _starts(values: np.ndarray) -> np.ndarray:
-    is_new = np.ones(len(values), bool)
-    np.not_equal(values[1:], values[:-1], out=is_new[1:])
-    return is_new.nonzero()[0]
+def _run_ends(values: np.ndarray) -> np.ndarray:
+    """The index of the last of each run of equal values."""
+    is_last = np.empty(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=is_last[:-1])
+    is_last[-1:] = True
+    return is_last.nonzero()[0]
+
+
+def _steps(totals: np.ndarray) -> np.ndarray:
+    """The amounts whose running totals these are."""
+    steps = totals.copy()
+    steps[1:] -= totals[:-1]
+    return steps
 
 
 def _pools(
@@ -72,13 +81,12 @@ def _pools(
     No point is ever split, so thinning again moves few of them, and the error does not grow with each round.
     """
     ends = weights.cumsum()
-    share = (ends - weights / 2) / ends[-1]
-    pool = ((share + np.log1p(share * rows) / math.log1p(rows)) * (most / 2)).astype(np.int32)
-    first = _starts(pool)
-    last = np.append(first[1:], len(weights)) - 1
-    pooled = np.add.reduceat(weights, first)
-    drawn = ends.searchsorted(ends[last] - pooled * random.random(len(first)))
-    return np.minimum(np.maximum(drawn, first), last), pooled
+    share = ((ends - weights * 0.5) * (1 / ends[-1])).astype(np.float32)
+    scale = share + np.log1p(share * rows) * (1 / math.log1p(rows))
+    last = _run_ends((scale * (most / 2)).astype(np.int32))
+    totals = ends.take(last)
+    pooled = _steps(totals)
+    return ends.searchsorted(totals - pooled * random.random(len(last))), pooled
 
 
 def roc_auc_and_precision(positives: Points, negatives: Points) -> tuple[float, float]:
@@ -114,6 +122,7 @@ class RankSketch:
         self._positives = [Points(_NONE, _NONE, _NONE)] * k
         self._unsorted, self._filled = np.empty((k, self._limit(_BLOCK_ROWS)), np.float32), 0
         self._blocks: list[Points] = []  # negatives that wait: (K, M) places, which share (M,) weights
+        self._has_merged = False
         self._new_positives: list[tuple[np.ndarray, ...]] = []  # classes, places and weights
         self._new_count = 0
 
@@ -141,7 +150,7 @@ class RankSketch:
         if unknown is not None:
             places[unknown] = np.inf
         self._new_positives.append((classes.astype(np.int32), places[rows, classes], own))
-        self._new_count += len(rows) + 64  # an array's own header counts too
+        self._new_count += len(rows) + 32  # the arrays' own headers count too
         places[rows, classes] = np.inf
         if weight is None:
             self._add_unsorted(places.T)
@@ -165,9 +174,11 @@ class RankSketch:
                 self._filled = 0
 
     def _thin_if_full(self) -> None:
-        if sum(len(block.weights) for block in self._blocks) > self._limit(_WAITING_POINTS):
+        waiting = sum(len(block.weights) for block in self._blocks)
+        # Until blocks are first merged, they may use the negatives' memory too, at half as much a point.
+        if waiting > self._limit(_WAITING_POINTS + (0 if self._has_merged else 2 * _NEGATIVES)):
             self._negatives = self._thinned(self._with_blocks(self._blocks), _NEGATIVES)
-            self._blocks = []
+            self._blocks, self._has_merged = [], True
         if self._new_count > _WAITING_POSITIVES:
             self._positives = self._thinned(self._all_positives(), _POSITIVES)
             self._new_positives, self._new_count = [], 0
@@ -221,6 +232,7 @@ class RankSketch:
             self._positives = self._thinned(map(Points.joined, positives), _POSITIVES)
         else:
             self._rows, self._negatives, self._positives = other._rows, other._negatives, other._positives
+        self._has_merged |= other._has_merged
         self._blocks += other._blocks
         self._new_positives += other._new_positives
         self._new_count += other._new_count
@@ -251,6 +263,7 @@ class RankSketch:
 
         self._rows = int(arrays["rows"])
         self._negatives, self._positives = by_class("negative"), by_class("positive")
+        self._has_merged = bool(arrays["negatives"].size)
         self._blocks = [Points(arrays["block_places"], arrays["block_weights"])]
         classes, *columns = arrays["new_positives"]
         self._new_positives = [(classes.astype(np.int32), *(one.astype(np.float32) for one in columns))]
