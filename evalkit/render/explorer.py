@@ -21,6 +21,7 @@ from evalkit.runs.masking import masked
 from evalkit.tasks import TASKS
 
 SAMPLES = 4
+REVIEW_CLASSES = 5_000  # offered as the right label; beyond this, only those that a row names
 # What the gallery's switch chooses between, by the value of the table's column `outcome`.
 OUTCOMES = (
     {"key": "wrong", "title": "Mistakes"},
@@ -90,6 +91,7 @@ def explorer_data(results: Results, album: Album) -> dict[str, Any]:
         "hierarchy": results.parents and _tree_data(results.parents, results.cells),
         "metadata": gallery.columns,
         "longestText": LONGEST_TEXT,
+        "reviewClasses": REVIEW_CLASSES,
         "noAnswer": NO_ANSWER,
         "applied": [(masked(one.id), one.label, one.original) for one in corrected],
         "madeFor": results.made_for,

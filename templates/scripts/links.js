@@ -6,9 +6,12 @@ let lastLink; // Escape in the gallery goes back to it
 
 const fragmentOfSelection = (choice) => fragmentOf(addressOfSelection(choice));
 
+// An element with `data-narrows` adds its own choices to those of each link inside it.
+const choiceOf = (link) => ({ ...link.closest("[data-narrows]")?.dataset, ...link.dataset });
+
 // With its own address, a link also works in a new tab, and can be copied.
 function pointAtSelection(link) {
-  link.href = `#${fragmentOfSelection(link.dataset) || "gallery"}`;
+  link.href = `#${fragmentOfSelection(choiceOf(link)) || "gallery"}`;
 }
 
 all(SELECTORS).forEach(pointAtSelection);
@@ -23,7 +26,7 @@ onClick(SELECTORS, (link, event) => {
   if (opensElsewhere(event)) return;
   event.preventDefault();
   lastLink = link;
-  update(addressOfSelection(link.dataset), true);
+  update(addressOfSelection(choiceOf(link)), true);
   const choices = link.closest(".choices")?.getBoundingClientRect();
   const panel = gallery.panel.getBoundingClientRect();
   const inView = choices && panel.left >= choices.right && panel.top >= 0;

@@ -44,14 +44,20 @@ function unsavedText(ids) {
   return [`${thousands(ids.length)} not yet downloaded: `, ...named, more];
 }
 
+const bestClasses = (key) => (detail("top", key) ?? []).map(([position]) => page.classes[position]);
+
+function fillPicker(names) {
+  const offered = [...new Set(names)].filter((name) => name !== page.noAnswer);
+  picker.replaceChildren(...offered.sort(alphabet.compare).map((name) => new Option(name, name)));
+}
+
 function showReview() {
   const [key, label] = [viewedKey(), viewedLabel()];
   const [shown, predicted] = [labelText("true", key), labelText("predicted", key)];
   if (hasSets) fillSetPicker(label === DROP ? shown : label);
-  else if (!picker.length) {
-    const names = page.classes.filter((name) => name !== page.noAnswer);
-    picker.append(...names.sort(alphabet.compare).map((name) => new Option(name, name)));
-  }
+  else if (page.classes.length > page.reviewClasses)
+    fillPicker([shown, predicted, label || shown, ...bestClasses(key)]);
+  else if (!picker.length) fillPicker(page.classes);
   const original = originalLabel(viewedId()) ?? shown;
   const wasFocused = document.activeElement;
   if (!hasSets) picker.value = label === DROP ? shown : label;
