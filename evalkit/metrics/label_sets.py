@@ -9,6 +9,7 @@ import numpy as np
 
 NO_LABELS = "(none)"
 _SIZE_CLASSES = 16
+_DENSE_CELLS = 1 << 25  # up to which a mask of all cells is quicker than a search
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +101,8 @@ class LabelSets:
         """For each cell, whether `other` has it too."""
         if not len(other.labels):
             return np.zeros(len(self.labels), bool)
+        if len(self) * self.width <= _DENSE_CELLS:
+            return other.mask()[self.rows, self.labels]
         own, theirs = self._cells(), other._cells()
         return np.asarray(theirs.take(theirs.searchsorted(own), mode="clip") == own)
 

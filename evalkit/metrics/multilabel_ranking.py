@@ -15,20 +15,22 @@ import numpy as np
 
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.influence import Linearised
-from evalkit.metrics.intervals import ratio
 from evalkit.metrics.label_sets import LabelSets, MultiLabels
 from evalkit.metrics.metric import Metric
 from evalkit.metrics.multilabel_metrics import averaged
 from evalkit.metrics.rank_metrics import AUC, PRECISION, design_effect
 from evalkit.metrics.ranking import FEWEST, STRIP, OneVsRest, places_among
 from evalkit.metrics.rows import RowTable
+from evalkit.metrics.score_bins import ScoreBins, row_sums
 from evalkit.metrics.scores import floats
 
 if TYPE_CHECKING:
     from evalkit.runs.blocks import Matrix
 
 SORTED_CELLS = 1 << 23  # scores in a block
-SAMPLE_CELLS, SAMPLE_ROWS = 1_000_000, 2000  # whichever is more have their influence as negatives worked out
+MOST_POINTS = 512  # that negatives' scores are rounded to, for intervals alone
+TABLE_CELLS = 2_000_000  # labels times points
+INTERVAL_CELLS = 2_000_000  # scores, up to which each label's average precision has an interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,50 +141,46 @@ class LabelRankings:
         assert rows.scores is not None and rows.label_sets is not None
         self.sampling, self.sets, self.scores = rows.sampling, rows.label_sets, rows.scores.matrix
         *self.labels, self.pooled = rank_labels(self.scores, self.sets, rows.sampling.weights)
-        self.n = len(rows)
+        self.n, self.kind = len(rows), rows.score_kind
+
+    def _points(self) -> np.ndarray:
+        """Scores from wherever any label has positives, since only there does a negative's influence change."""
+        count = int(np.clip(TABLE_CELLS // len(self.labels), 16, MOST_POINTS))
+        keys = [one.standing.keys for one in self.labels if len(one.rows)]
+        balanced = np.sort(np.concatenate([_spread(own, 32) for own in keys]))
+        pooled = self.pooled.standing.keys
+        lowest = np.nextafter(pooled[:1], -np.inf)
+        return np.unique(np.concatenate([lowest, _spread(balanced, count // 2), _spread(pooled, count // 2)]))
 
     @cached_property
-    def _sample(self) -> tuple[np.ndarray, np.ndarray]:
-        """Some rows, and the (K, M) scores of their negative cells, with NaN in the others."""
-        share = max(SAMPLE_CELLS // self.scores.width, SAMPLE_ROWS) / self.n
-        sampled = np.flatnonzero(np.random.default_rng(0).random(self.n, np.float32) < share)
-        sample = floats(self.scores.take(sampled)).T.copy()
-        for cells in (self.sets.true.take(sampled), self.sets.unknown.take(sampled)):
-            sample[cells.labels, cells.rows] = np.nan
-        return sampled, sample
+    def _as_negatives(self) -> np.ndarray:
+        """(2, 2, N): the influence of each row's negative cells on the sum over labels, and on the pool."""
+        points = self._points()
+        # The real part is the AUC's and the imaginary part the average precision's, so one lookup gives both.
+        tables = np.zeros((2, len(self.labels), len(points) + 1), np.complex64)
+        for k, one in enumerate(self.labels):
+            if one.standing.defined:
+                tables[0, k, :-1] = [1, 1j] @ one.standing.negative_influence(points)
+        tables[1, :, :-1] = [1, 1j] @ self.pooled.standing.negative_influence(points)
+        lookup = partial(row_sums, ScoreBins(points, self.kind == "probs"), tables)
+        sums = np.hstack(self.scores.sum(lookup, self.sets.true, self.sets.unknown, description="Intervals"))
+        return np.stack([sums.real, sums.imag], axis=1)
 
-    def _influence(self, ranked: Sequence[tuple[RankedCells, np.ndarray]]) -> np.ndarray:
-        """(2, N) on the mean of some rankings, each with its lines of the sample.
-
-        Outside the sample, a row's part as a negative is taken to go with its part as a positive.
-        """
-        sampled = self._sample[0]
-        # A label's own mean hides one row's worth of its spread.
-        parts = [
-            one.standing.positive_influence() * (1 + 1 / max(len(one.rows) - 1, 1)) ** 0.5
-            for one, _ in ranked
-        ]
-        rows = np.concatenate([one.rows for one, _ in ranked])
-        own = np.array([np.bincount(rows, part, self.n) for part in np.hstack(parts)])
-        others = np.zeros((2, len(sampled)))
-        for one, lines in ranked:
-            influence = one.standing.negative_influence(lines.ravel()).reshape(2, *lines.shape)
-            others += (influence * ~np.isnan(lines)).sum(axis=1)
-        if len(sampled) == self.n:
-            own += others
-        else:
-            own *= np.sqrt(1 + ratio(_added_variance(own[:, sampled], others), own.var(axis=1), 0.0))[:, None]
-        weights = self.sampling.weights
-        return own * ((self.n if weights is None else weights.sum()) / len(ranked))
-
-    def _figures(self, ranked: Sequence[tuple[RankedCells, np.ndarray]]) -> tuple[Linearised, Linearised]:
+    def _figures(
+        self, ranked: Sequence[RankedCells], as_negatives: Callable[[], np.ndarray]
+    ) -> tuple[Linearised, Linearised]:
         """The mean AUC and average precision of those of some rankings for which they are defined."""
-        ranked = [(one, lines) for one, lines in ranked if one.standing.defined]
+        ranked = [one for one in ranked if one.standing.defined]
         if not ranked:
             return (Linearised(math.nan, np.zeros(self.n)),) * 2
-        standings, influence = [one.standing for one, _ in ranked], self._influence(ranked)
+        standings, rows = [one.standing for one in ranked], np.concatenate([one.rows for one in ranked])
+        # A label's own mean hides one row's worth of its spread.
+        parts = [one.positive_influence() * (1 + 1 / max(len(one.keys) - 1, 1)) ** 0.5 for one in standings]
+        as_positives = np.array([np.bincount(rows, part, self.n) for part in np.hstack(parts)])
+        total = self.n if self.sampling.weights is None else self.sampling.weights.sum()
+        influence = (as_positives + as_negatives()) * (total / len(ranked))
         shares = np.repeat([1 / one.positives for one in standings], [len(one.keys) for one in standings])
-        leverage = np.bincount(np.concatenate([one.rows for one, _ in ranked]), shares, self.n)
+        leverage = np.bincount(rows, shares, self.n)
         # Too few cells out of place do not show their spread, so take that of a share of the positives.
         is_shown = sum(one.misplaced for one in standings) >= FEWEST
         trials = math.inf if is_shown else self.sampling.worth(leverage)
@@ -198,23 +196,28 @@ class LabelRankings:
 
     @cached_property
     def macro(self) -> tuple[Linearised, Linearised]:
-        return self._figures(list(zip(self.labels, self._sample[1][:, None], strict=True)))
+        return self._figures(self.labels, lambda: self._as_negatives[0])
 
     @cached_property
     def micro(self) -> tuple[Linearised, Linearised]:
-        return self._figures([(self.pooled, self._sample[1])])
+        return self._figures([self.pooled], lambda: self._as_negatives[1])
 
-    def precision(self, k: int) -> Estimate:
-        """One label's average precision, with an interval where the sample holds every row."""
-        sampled, sample = self._sample
-        if len(sampled) < self.n:
-            return Estimate(self.labels[k].standing.average_precision())
-        return self._figures([(self.labels[k], sample[k : k + 1])])[PRECISION].estimate(self.sampling)
+    def precisions(self) -> list[Estimate]:
+        """Each label's average precision. An interval takes a pass over the rows, so large runs go without."""
+        if self.n * len(self.labels) > INTERVAL_CELLS:
+            return [Estimate(one.standing.average_precision()) for one in self.labels]
+        columns = floats(self.scores.take(np.arange(self.n))).T
+        are_negative = ~(self.sets.true.mask() | self.sets.unknown.mask()).T
+        return list(map(self._precision, self.labels, columns, are_negative, strict=True))
+
+    def _precision(self, ranked: RankedCells, scores: np.ndarray, is_negative: np.ndarray) -> Estimate:
+        figures = self._figures([ranked], lambda: ranked.standing.negative_influence(scores) * is_negative)
+        return figures[PRECISION].estimate(self.sampling)
 
 
-def _added_variance(own: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """What `others` add to the variance of `own`, along the last axis, and no less than 0."""
-    return np.maximum((own + others).var(axis=1) - own.var(axis=1), 0)
+def _spread(ordered: np.ndarray, count: int) -> np.ndarray:
+    """`count` evenly spaced quantiles, with both ends."""
+    return ordered[np.linspace(0, len(ordered) - 1, count).round().astype(int)]
 
 
 def label_rankings(rows: RowTable) -> LabelRankings | None:
@@ -233,7 +236,7 @@ def _label_aucs(rows: RowTable) -> list[Estimate] | None:
 
 def _label_precisions(rows: RowTable) -> list[Estimate] | None:
     rankings = rows.cached(label_rankings)
-    return rankings and list(map(rankings.precision, range(len(rankings.labels))))
+    return rankings and rankings.precisions()
 
 
 def _figure(average: str, figure: int, rows: RowTable) -> Linearised | None:

@@ -23,7 +23,7 @@ def graded(rows: RowTable) -> tuple[np.ndarray, np.ndarray]:
 
 def step(grades: tuple[float, ...]) -> float:
     """The smallest distance between two grades."""
-    return float(np.diff(np.sort(grades)).min(initial=math.inf))
+    return float(np.diff(np.sort(grades)).astype(float).min(initial=math.inf))
 
 
 def distances(rows: RowTable) -> np.ndarray:
