@@ -37,6 +37,8 @@ def main() -> None:
         "groups": [],
         "levels": [],
         "paired": [],
+        "multilabel": [],
+        "task_intervals": [],
         "suspects": [given.published, given.data],
         "slices": [given.data],
         "causes": [given.data, given.published],

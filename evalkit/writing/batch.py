@@ -17,6 +17,7 @@ from evalkit.metrics.classes import Classes, Label
 from evalkit.metrics.labels import Text, arrange, as_labels, hot_positions, rows_of, winners
 from evalkit.runs import layout
 from evalkit.runs.arrow import from_numpy, from_strings
+from evalkit.writing.multilabel import checked_rows, flag_lists
 
 type Columns = dict[str, pa.Array]
 
@@ -36,8 +37,8 @@ class Problem:
 
     @classmethod
     def declared(cls, classes: Any, task: str | None, score_kind: str | None, threshold: Any) -> Problem:
-        if task not in (None, "classification", "regression"):
-            raise InputError(f"task must be 'classification' or 'regression', got {task!r}.")
+        if task not in (None, "classification", "multilabel", "regression"):
+            raise InputError(f"task must be 'classification', 'multilabel' or 'regression', got {task!r}.")
         if score_kind not in tuple(_SCORE_COLUMNS):
             raise InputError(f"score_kind must be 'probs', 'logits' or 'ranking', got {score_kind!r}.")
         if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
@@ -45,9 +46,9 @@ class Problem:
         if not (classes is None and score_kind is None and threshold is None):
             if task == "regression":
                 raise InputError("A regression has no classes, score_kind or threshold. Leave them out.")
-            task = "classification"
+            task = task or "classification"
         declared = Classes(classes)
-        if threshold is not None and declared.fixed and len(declared) != 2:
+        if task == "classification" and threshold is not None and declared.fixed and len(declared) != 2:
             raise InputError(
                 f"threshold is for two classes, but classes has {len(declared):,}. Leave it out."
             )
@@ -60,6 +61,8 @@ class Problem:
         problem = self._with_task(target)
         if problem.task == "regression":
             return problem, _regression(predicted, target)
+        if problem.task == "multilabel":
+            return problem._multilabel(predicted, target)
         one_column = predicted.size == target.size and (_is_vector(target) or _is_column(target))
         threshold = self.threshold
         if threshold is None and one_column and predicted.dtype.kind == "f" and len(self.classes) in (0, 2):
@@ -85,11 +88,25 @@ class Problem:
         problem = self._with_task(target)
         if problem.task == "regression":
             return problem, {"target": _values(target, "target")}
+        if problem.task == "multilabel":
+            problem, columns = problem._multilabel(np.zeros(target.shape, bool), target)
+            return problem, {"target": columns["target"]}
         target = target.reshape(-1) if _is_vector(target) or _is_column(target) else target
         if target.ndim > 2:
             raise InputError(f"Expected one label a row in target, got shape {target.shape}.")
         problem, target = problem._without_hot(target)
         return problem, problem._labels(False, target=target)
+
+    def _multilabel(self, predicted: np.ndarray, target: np.ndarray) -> tuple[Problem, Columns]:
+        """Whole numbers are decisions, unless a threshold or a kind of score is declared."""
+        are_scores = predicted.dtype.kind == "f" or (self.threshold, self.score_kind) != (None, None)
+        predicted, target = checked_rows(predicted, target, are_scores)
+        problem = replace(self, classes=self.classes.for_columns(target.shape[1]))
+        if not are_scores:
+            return problem, {"target": flag_lists(target), "predicted": flag_lists(predicted)}
+        wide = _floats(predicted)
+        wide[predicted == self.threshold] = self.threshold or 0  # as in `_binary_scores`
+        return problem, {"target": flag_lists(target), _SCORE_COLUMNS[self.score_kind]: lists(wide)}
 
     def _with_task(self, target: np.ndarray) -> Problem:
         """Unless the task is declared, the first batch settles it: fractional targets mean a regression."""

@@ -69,8 +69,9 @@ def _not_repeated_by_workers[**P](method: Callable[P, None]) -> Callable[P, None
 class RunWriter:
     """Streams predictions, with their ids and pictures, to a directory that `evalkit report` reads.
 
-    `classes` is a count, or the labels in score-column order. `task` is "classification" or "regression";
-    left out, fractional targets in the first batch mean regression. `score_kind` is "probs", "logits" or
+    `classes` is a count, or the labels in score-column order. `task` is "classification", "multilabel" or
+    "regression"; left out, fractional targets in the first batch mean regression. A multi-label run takes (N, K)
+    scores or decisions beside (N, K) targets of 0, 1, or -1 for unknown. `score_kind` is "probs", "logits" or
     "ranking". One column of binary scores needs `threshold` or `score_kind`; each implies the other.
     `group` names a metadata column, such as "patient": rows that share its value are one sampling unit.
 
@@ -336,9 +337,8 @@ class RunWriter:
     def _declared(self) -> dict[str, Any]:
         """The keys of run.json that say how to read the rows."""
         problem = self._problem
-        positive = (
-            distinct_names(self._classes)[1] if self._classes and problem.threshold is not None else None
-        )
+        is_binary = problem.task == "classification" and problem.threshold is not None
+        positive = distinct_names(self._classes)[1] if self._classes and is_binary else None
         version = layout.version_for(problem.task, self._group)
         declared = {
             "format_version": version,

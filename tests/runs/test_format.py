@@ -98,3 +98,15 @@ def test_a_declared_group(runs):
     assert (run.about["format_version"], layout.declared_group(run.about)) == (2, "ward")
     assert run.rows.metadata["ward"].to_pylist() == ["a", "a", "b", "c"]
     assert run.rows.text.to_pylist() == ["no cough", "fever", "tired", None]
+
+
+def test_multilabel_runs(runs):
+    run = read_run(runs / "format-2-multilabel")
+    sets = run.rows.label_sets
+    assert (run.about["format_version"], run.task, run.threshold) == (2, "multilabel", 0.25)
+    assert sets.true.named(run.classes) == [("sun", "wind"), ()]
+    assert sets.unknown.named(run.classes) == [(), ("rain",)]
+    assert run.rows.scores.head().tolist() == [[0.75, 0.125, 0.5], [0.25, 0.5, 0.5]]
+    assert len(run.references[0].target) == 2
+    decided = read_run(runs / "format-2-multilabel-decisions")
+    assert decided.rows.label_sets.predicted.named(decided.classes) == [("0",), ("0", "1")]
