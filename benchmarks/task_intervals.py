@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from common import print_table
 
+from evalkit import evaluate
 from evalkit.metrics.groups import Groups
 from evalkit.metrics.label_sets import LabelSets, MultiLabels
 from evalkit.metrics.metric import Metric
@@ -96,7 +97,28 @@ def rows(trials: int) -> Iterator[list[str]]:
         yield from ([f"`{metric.name}`", *cells] for metric, *cells in zip(metrics, *columns, strict=True))
 
 
+def findings(skill: float, missing: float, trials: int) -> list[str]:
+    """On 2,000 rows of unrelated labels, of which this share is erased, scored by a model that is `skill` apart."""
+    rng, totals, pairings = np.random.default_rng(0), np.zeros(3), 0
+    for _ in range(trials):
+        target = rng.random((2000, LABELS)) < np.linspace(0.3, 0.03, LABELS)
+        is_erased = target & (rng.random(target.shape) < missing)
+        logits = skill * (target - 0.6) + rng.standard_normal(target.shape)
+        results = evaluate(target=target & ~is_erased, logits=logits, depth="findings").results
+        flagged = results.missing_labels
+        totals += flagged.total, is_erased[flagged.rows, flagged.labels].sum(), is_erased.sum()
+        pairings += bool(results.together)
+    shares = [f"{totals[1] / total:.0%}" if missing and total else "" for total in totals[::2]]
+    auc = results.metrics["macro_roc_auc"].value
+    return [f"{missing:.0%}", f"{auc:.2f}", f"{totals[0] / trials:.0f}", *shares, f"{pairings / trials:.0%}"]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
-    print_table(["Coverage / false differences", *CASES], rows(parser.parse_args().trials))
+    trials = parser.parse_args().trials
+    print_table(
+        ["Labels erased", "Macro AUC", "Flagged", "Precision", "Recall", "False pairings"],
+        (findings(skill, missing, trials // 20) for missing in (0, 0.1) for skill in (1.5, 3, 4.5)),
+    )
+    print_table(["Coverage / false differences", *CASES], rows(trials))

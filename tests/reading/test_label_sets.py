@@ -160,6 +160,13 @@ def test_a_file_of_labels(tmp_path, outputs):
     assert run.rows.metadata["sex"].to_pylist() == list("FMFM")
 
 
+def test_a_file_of_labels_brings_its_groups_and_names_what_is_not_scored(tmp_path):
+    frame(wide(TRUE), id=[7, 8, 9, 10], patient_id=[1, 1, 2, 3]).to_csv(tmp_path / "t.csv", index=False)
+    run = read(frame(wide(SCORES).iloc[:, :2], id=[7, 8, 9, 10]), truth=tmp_path / "t.csv")
+    assert (run.classes, list(run.rows.metadata)) == (tuple(NAMES[:2]), ["patient_id"])
+    assert any(note.startswith("p_wave could be labels too") for note in run.notes)
+
+
 def test_unknown_cells_are_left_out_alone(tmp_path):
     run = read(write(tmp_path / "p.csv", "a,b,a_pred,b_pred / 1,-1,1,1 / ,0,,1 / 1,1,0,1 / ,-1,1,1"))
     sets = run.rows.label_sets

@@ -16,7 +16,8 @@ from evalkit.metrics.multilabel_ranking import label_rankings
 from evalkit.metrics.ranking import OneVsRest
 from evalkit.metrics.scores import floats
 
-ODDS = 2  # rows with the label for each one without it, down to the score from which rows are flagged
+TOP = 0.4  # the share of a label's rows, from the highest score, that show how often it is missing
+LEAST_ODDS = 2  # rows with the label for each one without it, wherever rows are flagged
 FEWEST = 10  # more rows with the label than those odds need, or the label is too rare or too hard to judge
 MOST_LISTED = 10_000
 MOST_SHOWN = 60
@@ -40,11 +41,18 @@ class MissingLabels:
 
 
 def _floor(standing: OneVsRest) -> float:
-    """The score from which most rows have the label; infinite if there is none."""
+    """The score from which a row without the label more likely than not should have it; infinite if there is none.
+
+     At the very top, nearly every row should have the label, so the odds there show how often it is missing
+    . Where the odds fall to half of that, as many rows lack it rightly as by a slip.
+    """
     if not standing.defined:
         return np.inf
     keys, found, alarms = standing.steps()
-    gain = (found - ODDS * alarms) * len(standing.keys) / standing.positives
+    unit = standing.positives / len(standing.keys)  # one row's weight
+    top = np.count_nonzero(found >= TOP * standing.positives) - 1
+    odds = max(found[top] / (alarms[top] + unit) / 2, LEAST_ODDS)
+    gain = (found - odds * alarms) / unit
     return float(keys[gain.argmax()]) if gain.max() >= FEWEST else np.inf
 
 

@@ -77,7 +77,7 @@ def is_irregular(labels: np.ndarray) -> bool:
     steps = np.diff(labels)
     if min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)) < 3:
         return False
-    if labels.dtype != np.int32:  # measurements, or the fingerprints of sets of labels
+    if labels.dtype.kind == "f":
         return True
     return bool(np.count_nonzero(steps) > len(np.unique(labels)) + 3)
 

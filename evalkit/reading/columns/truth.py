@@ -90,7 +90,7 @@ def join_truth(
         keys = _keys(table, truth, options)
         used = set(sets.columns if sets else ())
         split = split_column(truth, used) or split_from_flags(truth, used, options.split)
-        sampling = sampling_columns(truth, options)
+        sampling = sampling_columns(truth, options) | _likely_groups(truth, keys and keys[1], options)
         legend: dict[str, str] = {}
         if sets is None:
             label, legend, used = _label(truth, options, {keys and keys[1], split, *sampling}, table.names)
@@ -115,6 +115,13 @@ def join_truth(
             table.columns.setdefault(other, arrow.chunked(arrow.take(truth.column(other), rows)))
     roles = Roles(target=name, id=keys and keys[0], legend=legend)
     return JoinedTruth(roles, truth, path.name, rows, label, keys and keys[1], split)
+
+
+def _likely_groups(truth: Table, key: str | None, options: ReadOptions) -> set[str]:
+    """Columns such as patient_id and fold, which the intervals need though they hold numbers."""
+    named = {name for name in truth.names if headers.claim(name) == ("id", headers.Rank.QUALIFIED)}
+    named |= {name for name in truth.names if loose(name) == "fold"}
+    return {name for name in named - {key, options.target} if not headers.says(name, "CLASS")}
 
 
 def _keys(table: Table, truth: Table, options: ReadOptions) -> tuple[str, str] | None:

@@ -1,6 +1,8 @@
 """Whether a table's truth has several labels a row, and which columns hold it."""
 
-from evalkit.errors import Advice, InputError, counted
+from dataclasses import replace
+
+from evalkit.errors import Advice, InputError, counted, listing
 from evalkit.reading import headers
 from evalkit.reading.columns import rivals
 from evalkit.reading.columns.classes import given_classes
@@ -36,7 +38,24 @@ def find_true_labels(table: Table, outputs: Table, options: ReadOptions) -> Labe
         if is_declared:
             raise
         return None
-    return found if is_declared or _is_multilabel(found) else None
+    if not (is_declared or _is_multilabel(found)):
+        return None
+    if len(columns) > 1 and options.target is None and (others := _without_outputs(table, columns, outputs)):
+        note = f"{listing(others)} could be labels too, but nothing predicts them. They are not scored."
+        return replace(found, notes=(*found.notes, note))
+    return found
+
+
+def _without_outputs(table: Table, columns: list[str], outputs: Table) -> list[str]:
+    """Other columns of 0 and 1 that are named as the labels' are, or stand beside them in a file of labels."""
+    chosen = set(columns)
+    groups = [one for one in wide.column_groups(table.names) if chosen <= one.columns.keys()]
+    alike = {name for one in groups if one.role or table is not outputs for name in one.columns} - chosen
+    return [
+        name
+        for name in table.names
+        if name in alike and table.holds_numbers(name) and flags.holds_flags(table, name)
+    ]
 
 
 def read_labels(table: Table, columns: list[str], separator: str | None) -> LabelColumns:
