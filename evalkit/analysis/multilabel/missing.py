@@ -16,7 +16,8 @@ from evalkit.metrics.multilabel_ranking import label_rankings
 from evalkit.metrics.ranking import OneVsRest
 from evalkit.metrics.scores import floats
 
-TOP = 0.4  # the share of a label's rows, from the highest score, that show how often it is missing
+LEAST_AUC = 0.9  # under which missing labels cannot be told from the model's own mistakes
+TOP = 0.5  # the share of a label's rows, from the highest score, that show how often it is missing
 LEAST_ODDS = 2  # rows with the label for each one without it, wherever rows are flagged
 FEWEST = 10  # more rows with the label than those odds need, or the label is too rare or too hard to judge
 MOST_LISTED = 10_000
@@ -46,12 +47,13 @@ def _floor(standing: OneVsRest) -> float:
      At the very top, nearly every row should have the label, so the odds there show how often it is missing
     . Where the odds fall to half of that, as many rows lack it rightly as by a slip.
     """
-    if not standing.defined:
+    if not standing.roc_auc() >= LEAST_AUC:
         return np.inf
     keys, found, alarms = standing.steps()
     unit = standing.positives / len(standing.keys)  # one row's weight
     top = np.count_nonzero(found >= TOP * standing.positives) - 1
-    odds = max(found[top] / (alarms[top] + unit) / 2, LEAST_ODDS)
+    lacking = alarms[top] + unit + np.sqrt(alarms[top] * unit)  # a standard error up, since they are few
+    odds = max(found[top] / lacking / 2, LEAST_ODDS)
     gain = (found - odds * alarms) / unit
     return float(keys[gain.argmax()]) if gain.max() >= FEWEST else np.inf
 

@@ -1,5 +1,6 @@
 """Pairs of labels that the model gives together more, or less, than they occur together."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -88,6 +89,7 @@ def _test(rows: RowTable, first: int, second: int, tests: float) -> Pairing | No
     margins = sum(given[i] / shares[1][i] - true[i] / shares[0][i] for i in range(2))
     excess = sampling.average(both_given) - expected
     p = sampling.change(excess, both_given - scale * both_true - expected * margins).p
+    p = np.maximum(p, _count_test(both_given, both_true, scale, sampling.weights))
     total = len(known) if sampling.weights is None else float(sampling.weights.sum())
     return Pairing(
         first,
@@ -95,9 +97,19 @@ def _test(rows: RowTable, first: int, second: int, tests: float) -> Pairing | No
         sampling.average(both_true) * total,
         expected * total,
         (expected + excess) * total,
-        min(p * tests, 1.0),
+        min(float(p) * tests, 1.0),
         known[both_given & ~both_true if excess > 0 else both_true & ~both_given],
     )
+
+
+def _count_test(given: np.ndarray, true: np.ndarray, scale: float, weights: np.ndarray | None) -> float:
+    """A floor under the p-value, as for two Poisson counts. A few rows with both labels hide their own variance."""
+    weights = np.ones(len(true)) if weights is None else weights
+    excess, variance = (
+        weights @ given - scale * (weights @ true),
+        scale * (weights**2 @ given + weights**2 @ true),
+    )
+    return math.erfc(abs(excess) / math.sqrt(2 * variance)) if variance else 1.0
 
 
 def _findings(pairings: tuple[Pairing, ...], context: Context) -> Iterator[Finding]:
