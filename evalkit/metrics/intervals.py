@@ -96,7 +96,7 @@ class Spread:
         return (self.reach / Z) ** 2
 
     def around(self, value: float, bounds: tuple[float, float] = (-math.inf, math.inf)) -> Estimate:
-        """Student's interval, longer on the skewed side by Hall's (1992) second-order term. None without variance.
+        """Student's interval, longer on the skewed side by the Cornish-Fisher term. None without variance.
 
         A sample that lacks the rare large values hides its skew. So near a bound, at least the skew of a gamma
         distribution is assumed.

@@ -10,7 +10,7 @@ import numpy as np
 
 from evalkit.metrics import paired
 from evalkit.metrics.estimate import Estimate, TestedChange
-from evalkit.metrics.groups import Groups
+from evalkit.metrics.groups import Groups, correlation_within
 from evalkit.metrics.intervals import Spread, effective_size, exceeds, ratio, wilson
 from evalkit.metrics.rates import weighted_trials
 
@@ -147,7 +147,13 @@ class Sampling:
         if np.count_nonzero(totals) < 2:
             return Spread(*np.array([0.0, 1.0, 0.0]))
         by_group = Spread.of_residuals(self.groups.totals(residuals), totals)
-        return by_group if by_group.reach > by_row.reach else by_row
+        # As for a share, the correlation sets a floor.
+        own = np.ones(len(residuals)) if sizes is None else sizes
+        alike = correlation_within(self.groups.units, ratio(residuals, own, 0.0))
+        implied = replace(
+            by_row, variance=by_row.variance * (1 - alike + alike * (totals @ totals) / (own @ own))
+        )
+        return max(by_group, implied, key=lambda spread: float(spread.reach))
 
     def design_effect(self, values: np.ndarray) -> float:
         """How many rows are worth one independent row of equal weight, for the mean of (N,) values. At least 1."""

@@ -23,7 +23,7 @@ def test_agrees_with_scikit_learn_and_scipy(n):
     assert found["mse"].value == pytest.approx(metrics.mean_squared_error(target, predicted))
     assert found["mae"].value == pytest.approx(metrics.mean_absolute_error(target, predicted))
     assert found["r2"].value == pytest.approx(metrics.r2_score(target, predicted))
-    # Student's interval, longer on the skewed side by Hall's term.
+    # Student's interval, longer on the skewed side by the Cornish-Fisher term.
     error = predicted - target
     low, high = stats.ttest_1samp(error, 0).confidence_interval()
     lean = stats.moment(error, 3) / error.var() / (n - 1) * (2 * 1.96**2 + 1) / 6
