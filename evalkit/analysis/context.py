@@ -49,7 +49,7 @@ class Context:
         surveys = {}
         for rows in (self.run.rows, *self.run.others):
             if rows.pictures is not None and (self.settings.check_pictures or not costly(rows.pictures)):
-                found = survey(rows.pictures, sketched=rows is self.run.rows and bool(self.run.classes))
+                found = survey(rows.pictures, sketched=rows is self.run.rows and self.rows.has_one_class)
                 if found.readable.any():
                     surveys[rows.split] = found
             if not surveys:

@@ -171,8 +171,7 @@ def _source(context: Context) -> NeighbourSource | None:
 
 
 def _run(context: Context) -> Neighbours | None:
-    has_one_class = context.rows.has_one_class
-    source = _source(context) if context.settings.images and has_one_class else None
+    source = _source(context) if context.settings.images else None
     if source is None:
         return None
     table, rows = context.rows, confident_mistakes(context.rows)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from evalkit.analysis.base import Analysis, Columns, as_columns, not_in_json
+from evalkit.analysis.base import Analysis, Columns, Skipped, as_columns, not_in_json
 from evalkit.analysis.context import Context
 from evalkit.analysis.examined import CAUSES, rows_with_ids
 from evalkit.analysis.results import Results
@@ -32,7 +32,7 @@ class Perturbed:
         return DESCRIPTIONS.get(self.perturbation, self.perturbation)
 
 
-def _run(context: Context) -> tuple[Perturbed, ...] | None:
+def _run(context: Context) -> tuple[Perturbed, ...] | Skipped | None:
     stored = context.run.examination.robustness if context.run.examination else None
     if stored is None:
         return None
@@ -40,6 +40,8 @@ def _run(context: Context) -> tuple[Perturbed, ...] | None:
     kept, rows = rows >= 0, rows[rows >= 0]
     if not len(rows):
         return None
+    if (stored.original[kept] != context.rows.predicted[rows]).any():
+        return Skipped("Robustness", "Was measured on the run's own predictions, which these options change.")
     target, sampling = context.rows.target[rows], context.rows.sampling.take(rows)
     before = stored.original[kept] == target
     original = sampling.proportion(before).value

@@ -63,6 +63,7 @@ class Classifier:
             (one.dtype for one in module.parameters() if one.is_floating_point()), torch.float32
         )
         self.merged: Sequence[Sequence[int]] | None = None
+        self.offsets: np.ndarray | float = 0.0  # added to the logits before the highest is taken
         self._gives_probabilities = False
         self._head: nn.Module | None = None
 
@@ -100,7 +101,7 @@ class Classifier:
         return outputs
 
     def predicted(self, inputs: Tensor) -> np.ndarray:
-        return self.logits(inputs).argmax(dim=1).cpu().numpy()
+        return (self.logits(inputs).cpu().numpy() + self.offsets).argmax(axis=1)
 
     def logits_and_embeddings(self, inputs: Tensor) -> tuple[np.ndarray, np.ndarray | None]:
         """An embedding is what the last layer receives. There are none where no such layer could be watched."""

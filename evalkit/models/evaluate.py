@@ -30,6 +30,7 @@ from evalkit.reading.options import ReadOptions
 from evalkit.reading.read import read_run
 from evalkit.runs.examination import Examination, save_examination
 from evalkit.runs.layout import PREDICTIONS, parts_in
+from evalkit.runs.run import Run
 from evalkit.writing.writer import RunWriter
 
 CHANGED = (
@@ -114,7 +115,7 @@ def examine_model(
     """
     folder = Path(run).expanduser()
     stored = read_run(folder, ReadOptions(split=split))
-    if stored.rows.scores is None or not parts_in(folder / PREDICTIONS) or stored.rows.target.ndim > 1:
+    if stored.rows.scores is None or not parts_in(folder / PREDICTIONS) or stored.task != "classification":
         raise InputError(
             f"{folder.name} must be a classifier's run from RunWriter, with a score for each class."
         )
@@ -131,6 +132,7 @@ def examine_model(
         is_short = len(logged) < len(stored.rows) or (places is not None and len(logged) <= places[-1])
         if classifier.inspect(first) != len(stored.classes) or is_short:
             raise mismatch
+        classifier.offsets = _offsets(stored)
         live = LiveRun(stored, classifier, source, find_scale(first, source.transform), logged)
         try:
             live.inputs(np.unique(np.linspace(0, len(stored.rows) - 1, 16).astype(int)))
@@ -139,6 +141,15 @@ def examine_model(
         match = ClassMatch(stored.classes, OutputNames(stored.classes) if source.is_folder else None)
         unreadable = stored.examination.unreadable if stored.examination else ()
         _examine(folder, live, Examination(str(stored.rows.split), unreadable), training, match)
+
+
+def _offsets(run: Run) -> np.ndarray | float:
+    """What to add to two classes' logits, so that the higher is the class that the run's threshold picks."""
+    if run.threshold is None:
+        return 0.0
+    with np.errstate(divide="ignore"):
+        cut = np.log(run.threshold) - np.log1p(-run.threshold) if run.score_kind == "probs" else run.threshold
+    return np.where(np.arange(2) == run.positive_class, -cut, 0.0)
 
 
 def _pretrained(model: Any) -> Pretrained:

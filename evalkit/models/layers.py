@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -21,6 +21,7 @@ class Layer:
 
     name: str
     module: nn.Module | None
+    is_transformer: bool = False
 
 
 INPUT = Layer("", None)
@@ -77,7 +78,7 @@ def read_layer(model: Classifier, layer: Layer, inputs: Tensor, classes: Tensor)
 
 
 def find_layers(model: Classifier, inputs: Tensor) -> list[Layer]:
-    """Up to three layers that are worth trying, the last in the network first, and then the input."""
+    """Up to three layers that are worth trying, in order; and but for a transformer, then the input."""
     called: list[tuple[Layer, Tensor | None, bool]] = []
 
     def watch(layer: Layer) -> Callable[[Tensor], Tensor]:
@@ -101,12 +102,11 @@ def find_layers(model: Classifier, inputs: Tensor) -> list[Layer]:
     blocks = _outermost_blocks(model.module, [layer for layer, _, is_tokens in usable if is_tokens])
     if len(blocks) > 1:
         # A transformer that reads only its class token takes nothing from the last block's patches.
-        places = (len(blocks) - 2, (len(blocks) - 1) * 3 // 4, (len(blocks) - 1) // 2)
-        chosen = [blocks[place] for place in places]
-    else:
-        last_of_size = {grid.shape[2]: layer for layer, grid, _ in usable}
-        chosen = [last_of_size[size] for size in sorted(last_of_size)[:3]]
-    return [*dict.fromkeys(chosen), INPUT]
+        # By the late ones, each patch has taken in much of the others.
+        places = ((len(blocks) - 1) // 2, (len(blocks) - 1) * 3 // 4, len(blocks) - 2)
+        return [replace(blocks[place], is_transformer=True) for place in dict.fromkeys(places)]
+    last_of_size = {grid.shape[2]: layer for layer, grid, _ in usable}
+    return [*(last_of_size[size] for size in sorted(last_of_size)[:3]), INPUT]
 
 
 def _outermost_blocks(model: nn.Module, layers: list[Layer]) -> list[Layer]:

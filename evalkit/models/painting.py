@@ -36,7 +36,7 @@ class RegionPainter:
         self._random = np.random.default_rng(0)
 
     def paint_out(self, pixels: Tensor, control: bool) -> Tensor:
-        return _filled(pixels, self._regions(len(pixels), control))
+        return inpainted(pixels, self._regions(len(pixels), control))
 
     def paint_in(self, pixels: Tensor, control: bool) -> Tensor:
         donors = self._marked[self._random.integers(len(self._marked), size=len(pixels))]
@@ -77,7 +77,7 @@ class OverallPainter:
         return pixels + (edited - pixels) * self._signs if control else edited
 
 
-def _filled(pixels: Tensor, holes: Tensor) -> Tensor:
+def inpainted(pixels: Tensor, holes: Tensor) -> Tensor:
     """Each hole takes the mean of the nearest pixels outside it, from a pyramid of ever coarser averages."""
     known = (~holes).float()
     if known.all() or max(pixels.shape[2:]) == 1:
@@ -85,5 +85,5 @@ def _filled(pixels: Tensor, holes: Tensor) -> Tensor:
     halved = [(side + 1) // 2 for side in pixels.shape[2:]]
     weights = functional.adaptive_avg_pool2d(known, halved)
     coarse = functional.adaptive_avg_pool2d(pixels * known, halved) / weights.clamp(min=1e-6)
-    smooth = functional.interpolate(_filled(coarse, weights == 0), pixels.shape[2:], mode="bilinear")
+    smooth = functional.interpolate(inpainted(coarse, weights == 0), pixels.shape[2:], mode="bilinear")
     return torch.where(holes, smooth, pixels)

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from evalkit.models.classifier import Classifier, batches_of
 from evalkit.models.layers import INPUT, Layer, find_layers, log_odds, read_layer
+from evalkit.models.painting import inpainted
 from evalkit.models.pixels import PixelScale
 from evalkit.runs.examination import SaliencyMaps
 
@@ -67,7 +68,9 @@ def saliency_maps(
     maps = torch.cat(
         [method.maps(model, *batch) for batch in batches_of(model, inputs, classes, task="Saliency")]
     )
-    drop, random_drop = deletion_test(model, scale, inputs[tested], classes[tested], maps[tested])
+    drop, random_drop = deletion_test(
+        model, scale, inputs[tested], classes[tested], maps[tested], method.layer.is_transformer
+    )
     maps = maps.clamp(min=0)
     maps /= maps.amax(dim=(1, 2), keepdim=True).clamp(min=1e-30)
     name = f"{method.formula} at {'the input' if method.layer is INPUT else f'layer {method.layer.name}'}"
@@ -79,7 +82,9 @@ def choose_method(model: Classifier, scale: PixelScale, inputs: Tensor, classes:
     best, best_advantage, is_clear = None, -np.inf, False
     for tried, (layer, by_formula) in enumerate(_maps_by_layer(model, inputs, classes), 1):
         for formula, maps in by_formula.items():
-            advantages = np.subtract(*deletion_test(model, scale, inputs, classes, maps))
+            advantages = np.subtract(
+                *deletion_test(model, scale, inputs, classes, maps, layer.is_transformer)
+            )
             if advantages.mean() > max(best_advantage, best_advantage * _MARGIN):
                 best, best_advantage = Method(formula, layer), advantages.mean()
                 is_clear = best_advantage > 2 * advantages.std() / np.sqrt(len(advantages))
@@ -102,7 +107,12 @@ def _maps_by_layer(
 
 
 def deletion_test(
-    model: Classifier, scale: PixelScale, inputs: Tensor, classes: Tensor, maps: Tensor
+    model: Classifier,
+    scale: PixelScale,
+    inputs: Tensor,
+    classes: Tensor,
+    maps: Tensor,
+    smoothly: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """How far each class's log-odds fall without what its map marks most, and without that shape somewhere else."""
     if not len(inputs):
@@ -117,7 +127,7 @@ def deletion_test(
 
     def without(masks: Tensor) -> np.ndarray:
         scores = [
-            log_odds(model.logits(scale.edited(some, _removing(mask))), own).cpu()
+            log_odds(model.logits(scale.edited(some, _removing(mask, smoothly))), own).cpu()
             for some, own, mask in batches_of(model, inputs, classes, masks)
         ]
         return torch.cat(scores).numpy()
@@ -126,6 +136,11 @@ def deletion_test(
     return whole - without(marked), whole - without(moved)
 
 
-def _removing(masks: Tensor) -> Callable[[Tensor], Tensor]:
-    """Fills with the picture's median colour, which is that of a plain ground where there is one."""
+def _removing(masks: Tensor, smoothly: bool) -> Callable[[Tensor], Tensor]:
+    """Fills with the picture's median colour, which is that of a plain ground where there is one.
+
+    A transformer can be upset by any flat patch, wherever it is, so its holes are filled from their surroundings.
+    """
+    if smoothly:
+        return lambda pixels: inpainted(pixels, masks)
     return lambda pixels: torch.where(masks, pixels.flatten(2).median(dim=2).values[..., None, None], pixels)

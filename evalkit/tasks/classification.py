@@ -9,9 +9,13 @@ from evalkit.analysis.confusions import CELLS, GROUPS, MANY_CLASSES, PAIRS
 from evalkit.analysis.coverage import COVERAGE
 from evalkit.analysis.decisions import DECISION, choose_threshold
 from evalkit.analysis.distances import OFFSETS
+from evalkit.analysis.neighbours import NEIGHBOURS
 from evalkit.analysis.parents import PARENTS
 from evalkit.analysis.ranking import RANKING
+from evalkit.analysis.robustness import ROBUSTNESS
+from evalkit.analysis.saliency import SALIENCY
 from evalkit.analysis.sampling.per_group import pool_classes
+from evalkit.analysis.shortcuts import SHORTCUTS
 from evalkit.analysis.suspects import SUSPECTS
 from evalkit.metrics.binary_metrics import BINARY_METRICS
 from evalkit.metrics.label_metrics import ACCURACY, BALANCED_ACCURACY, CLASS_RATES, ERROR_RATE, LABEL_METRICS
@@ -84,6 +88,10 @@ CLASSIFICATION = Task(
         TEMPERATURE,
         CALIBRATION,
         SUSPECTS,
+        SHORTCUTS,
+        SALIENCY,
+        NEIGHBOURS,
+        ROBUSTNESS,
         *COMMON_ANALYSES,
     ),
     strata=lambda target: target,

@@ -172,3 +172,13 @@ def test_real_tweets(published):
         evaluation.results.slices.found[0].n
         == rows["text"].str.contains(r"(?i)(?<![^\W_])(?<!\w')kim(?![^\W_]|['’]\w)").sum()
     )
+
+
+def test_several_labels_a_row_have_words_and_no_shortcuts():
+    target = np.eye(3, dtype=int)[TARGET] | (LUCK < 0.3)[:, None]
+    flipped = np.random.default_rng(1).random(target.shape) < np.where(HAS, 0.6, 0.05)[:, None]
+    pictures = np.random.default_rng(2).integers(256, size=(N, 6, 6), dtype=np.uint8)
+    given = {"text": with_phrase(" odd"), "images": pictures, "embeddings": np.c_[HAS * 9.0, LUCK / 100]}
+    evaluation = evaluate(target=target, predicted=target ^ flipped, task="multilabel", **given)
+    assert "text has “odd”" in descriptions(evaluation) and not evaluation.results.shortcuts
+    assert evaluation.results.slices.found[0].portrait.words[0].description == "odd" and evaluation.files()

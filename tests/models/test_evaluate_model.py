@@ -220,6 +220,18 @@ def test_a_run_from_the_writer_can_be_examined_and_loses_that_when_overwritten(t
     assert "examination.npz is damaged" in evaluate(tmp_path).results.notes[0]
 
 
+def test_robustness_keeps_to_the_threshold_of_the_run(tmp_path):
+    pictures = torch.linspace(0, 1, 50).view(50, 1, 1, 1).expand(50, 1, 4, 4)
+    model = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Hardtanh(0.001, 0.999))
+    target = (torch.arange(50) >= 10).long()
+    with RunWriter(tmp_path, 2, threshold=0.2, score_kind="probs") as run:
+        run.log(model(pictures), target, images=pictures)
+    examine_model(model, TensorDataset(pictures, target), tmp_path)
+    flip = evaluate(tmp_path).results.robustness[-1]
+    assert (flip.accuracy, flip.change.value) == (1, 0)
+    assert "Robustness" in [one.section for one in evaluate(tmp_path, threshold=0.5).results.skipped]
+
+
 def test_a_trait_that_only_goes_with_the_cause_is_not_confirmed():
     """The model is fooled by a faint speck, which always comes with a plain mark in the other corner."""
 

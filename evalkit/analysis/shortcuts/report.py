@@ -49,7 +49,7 @@ class Shortcut:
 
 def _run(context: Context) -> tuple[Shortcut, ...] | Skipped | None:
     source, examination = context.run.rows, context.run.examination
-    if source.pictures is None or not context.rows.has_one_class:
+    if source.pictures is None:
         return None
     found = context.surveys.get(source.split)
     if found is None and examination and examination.trials:  # what the model was tried on is worth the wait
