@@ -114,7 +114,12 @@ def _train_network(state: Checkpoint, data: Data, folder: Path, device: str | No
         note(f"Stopped. To carry on, repeat the command with: -o {folder} --resume")
         raise
     if blueprint.classes and blueprint.settings.model != "numpy":
-        examine_trained(folder, data, device)
+        try:
+            examine_trained(folder, data, device)
+        except (InputError, RuntimeError) as error:  # no reason to go without the report
+            warn_user(
+                f"The run may lack saliency, neighbours and robustness, since taking them failed: {error}"
+            )
 
 
 def _exported(blueprint: Blueprint, weights: Arrays, data: Data) -> bytes | None:
