@@ -21,7 +21,6 @@ lazy from matplotlib.axes import Axes
 from evalkit import charts
 from evalkit.counters.figures import Figures
 from evalkit.counters.labelled_counts import LabelledCounts
-from evalkit.counters.multilabel import MultilabelCounter
 from evalkit.counters.single_label import SingleLabelCounter
 from evalkit.errors import InputError
 from evalkit.matrices import crop
@@ -30,6 +29,7 @@ from evalkit.metrics.arrays import is_tensor, never_compiled, to_numpy
 from evalkit.metrics.batches import Rules
 from evalkit.metrics.classes import Classes, Label
 from evalkit.metrics.estimate import Estimate, flat_summary
+lazy from evalkit.counters.multilabel import MultilabelCounter
 lazy from evalkit.metrics.transfers import Transfers
 
 _STATE_VERSION = 1

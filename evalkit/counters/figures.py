@@ -14,8 +14,8 @@ import numpy as np
 from evalkit.formatting import amount, fixed
 from evalkit.metrics.classes import Label, distinct_names
 from evalkit.metrics.estimate import Estimate
-from evalkit.metrics.rank_sketch import RankSketch
 from evalkit.text import table
+lazy from evalkit.metrics.rank_sketch import RankSketch
 
 type Bounded = tuple[np.ndarray, np.ndarray, np.ndarray]  # a value for each class, and its 95% bounds
 

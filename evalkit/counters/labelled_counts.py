@@ -17,7 +17,7 @@ from evalkit.metrics.counts import Cells
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.labels import as_labels
 from evalkit.metrics.padding import may_be_a_class, padding_labels
-from evalkit.metrics.score_tally import ScoreTally
+lazy from evalkit.metrics.score_tally import ScoreTally
 
 
 class LabelledCounts(Figures):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from evalkit.counters.labelled_counts import LabelledCounts
-from evalkit.counters.packing import pack, unpack
 from evalkit.errors import InputError
 from evalkit.metrics.arrays import is_tensor, to_numpy
 from evalkit.metrics.batches import Batch, Rules, Shortcut, read_batch, refuse_multilabel
@@ -16,8 +15,9 @@ from evalkit.metrics.counts import Cells, Tally
 from evalkit.metrics.labels import has_classes_on_axis_1, with_classes_first
 from evalkit.metrics.narrow import MOST_CLASSES, NarrowBatches
 from evalkit.metrics.score_kind import settled_kind
-from evalkit.metrics.score_tally import ScoreTally
+lazy from evalkit.counters.packing import pack, unpack
 lazy from evalkit.metrics.device import DeviceTally, hold
+lazy from evalkit.metrics.score_tally import ScoreTally
 
 
 class SingleLabelCounter:

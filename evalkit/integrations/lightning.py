@@ -106,7 +106,9 @@ class ReportCallback(Callback):
             rows = _step_rows(outputs, batch)
             if self._images and _is_last_pass(trainer) and (pictures := _pictures(batch, rows)) is not None:
                 rows["images"] = pictures
-            rows = loader.own_rows(rows)
+            if (own := loader.own_rows(rows)) is None:
+                return
+            rows = own
             if getattr(rows["predicted"], "ndim", 0) == 3:
                 rows = dict(
                     zip(("predicted", "target"), token_rows(rows["predicted"], rows["target"]), strict=True)

@@ -23,12 +23,19 @@ class LoaderPass:
             # It evens out the ranks' shares with a repeated row at the end of some.
             self._length = len(sampler)
             self._own_length = len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas))  # type: ignore[arg-type]
+        self._is_prebatched = batch_sampler is None  # so each of the sampler's items is a whole batch
         self._seen = 0
 
-    def own_rows(self, rows: dict[str, Any]) -> dict[str, Any]:
-        """The keywords of `RunWriter.log` for the next batch, without padding, and with ids if they are known."""
+    def own_rows(self, rows: dict[str, Any]) -> dict[str, Any] | None:
+        """The keywords of `RunWriter.log` for the next batch, without padding, and with ids if they are known.
+
+        None if the whole batch is padding.
+        """
         n, start = len(rows["target"]), self._seen
         is_padded = self._own_length is not None and self._own_length < (self._length or 0)
+        if self._is_prebatched:
+            self._seen += 1
+            return None if is_padded and self._seen == self._length else rows
         total = len(self._indices) if self._indices is not None else self._length
         if self._batch_size and total is not None and n != min(self._batch_size, total - start):
             if is_padded:

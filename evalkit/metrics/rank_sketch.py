@@ -251,7 +251,7 @@ class RankSketch:
             "negative_counts": np.array([len(points.places) for points in self._negatives]),
             "negatives": np.concatenate([points[:2] for points in self._negatives], axis=1),
             "positive_counts": np.array([len(points.places) for points in self._positives]),
-            "positives": np.concatenate(self._positives, axis=1),
+            "positives": np.concatenate([np.array(points) for points in self._positives], axis=1),
         }
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
