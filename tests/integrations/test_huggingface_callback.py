@@ -158,6 +158,15 @@ def test_a_regression(tmp_path):
     assert (run.task, run.rows.target.tolist()) == ("regression", list(rows["labels"]))
 
 
+def test_multilabel(tmp_path):
+    rows = reviews(16).map(lambda row: {"labels": [1.0, float(row["label"]), 0.0]}, remove_columns="label")
+    config = {"num_labels": 3, "problem_type": "multi_label_classification"}
+    trainer(tmp_path, rows, config=config, metrics=compute_metrics).train()
+    history, figures = read_run(tmp_path / "run").history, evaluate(tmp_path / "run").summary()
+    for name in ("micro_f1", "macro_f1", "hamming_loss", "macro_roc_auc"):
+        assert history[f"val_{name}"][-1] == pytest.approx(figures[name])
+
+
 def test_no_failure_of_ours_ends_the_training(tmp_path, caplog):
     training = trainer(tmp_path, reviews(9), callback=ReportCallback(tmp_path / "run", classes=5))
     training.train()  # here even a warning would be raised

@@ -216,6 +216,17 @@ def test_a_step_may_return_the_writers_keywords(tmp_path):
     assert (run.about["group"], run.rows.pictures) == ("ward", None)
 
 
+def test_multilabel(tmp_path):
+    def step(module, scores, batch):
+        return {"predicted": scores, "target": torch.arange(3) <= batch[1][:, None]}
+
+    callback = ReportCallback(tmp_path / "run", task="multilabel", report=False)
+    trainer(tmp_path, callback).fit(Module(step), loader(16), loader(21))
+    figures = evaluate(tmp_path / "run").summary()
+    assert figures["n"] == 21
+    assert read_run(tmp_path / "run").history["val_macro_f1"][-1] == pytest.approx(figures["macro_f1"])
+
+
 def test_tokens_are_rows(tmp_path):
     def step(module, scores, batch):
         target = torch.stack([batch[1], batch[1], batch[1] * 0 - 100], 1)

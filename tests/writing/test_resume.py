@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit import InputError, RunWriter
+from evalkit import InputError, RunWriter, evaluate
 from evalkit.reading.read import read_run
 
 # Every file reaches its place by a rename, so killing before each in turn visits every state that a disk can be in.
@@ -237,6 +237,15 @@ def test_every_kind_of_column_is_carried_over(tmp_path):
     assert pd.read_parquet(tmp_path / "predictions").site.fillna("").tolist() == ["", "north", "north"]
     assert [np.max(picture) for picture in run.rows.pictures.load([0, 1])] == [255, 0]
     assert (run.about["group"], len(run.references[0].target)) == ("ward", 5)
+
+
+def test_a_multilabel_run(tmp_path):
+    with RunWriter(tmp_path, ["rain", "fog"], task="multilabel") as run:
+        run.log([[0.9, 0.2], [0.9, 0.9]], [[1, 0], [0, 0]], ids=[0, 1])
+    with RunWriter(tmp_path, resume=True) as run:
+        run.log([[0.1, 0.1], [0.2, 0.3]], [[0, 0], [0, 1]], ids=[1, 2])
+    figures = evaluate(tmp_path).summary()
+    assert (figures["n"], figures["hamming_loss"]) == (3, pytest.approx(1 / 6))
 
 
 def test_a_run_of_the_first_release(tmp_path, request):
