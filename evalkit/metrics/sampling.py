@@ -160,11 +160,12 @@ class Sampling:
         residuals = np.subtract(values, self.average(values), dtype=float)
         weights = np.ones(len(values)) if self.weights is None else self.weights
         sizes, squares = self._by_unit(weights), weights @ weights
-        if not _is_constant(values) and np.count_nonzero(sizes) > 1:
-            variance = Spread.of_residuals(self._by_unit(weights * residuals), sizes).variance
-            return max(float(variance) * (len(values) - 1) / self.average(residuals**2), 1.0)
-        squares = self.groups.inflated(sizes, squares) if self.groups else squares
-        return float(len(values) * squares / weights.sum() ** 2)
+        implied = self.groups.inflated(sizes, squares) if self.groups else squares
+        effect = float(len(values) * implied / weights.sum() ** 2)
+        if _is_constant(values) or np.count_nonzero(sizes) < 2:
+            return effect
+        variance = float(Spread.of_residuals(self._by_unit(weights * residuals), sizes).variance)
+        return max(variance * (len(values) - 1) / self.average(residuals**2), effect)
 
     def worth(self, leverage: np.ndarray) -> float:
         """The fewest independent rows that a mean is worth in which each row counts by its (N,) `leverage`."""

@@ -89,6 +89,18 @@ def test_school_subjects_and_the_speakers_to_tell_apart_are_no_groups():
     assert "groups" not in data(frame.assign(speaker=frame["label"] + 100))
 
 
+def test_a_value_for_each_subject_leaves_them_groups():
+    subject = np.arange(200) // 10
+    frame = {"subject_id": subject, "target": 20 + subject * 1.37, "predicted": 20 + np.arange(200) / 7}
+    assert data(frame)["groups"]["count"] == 20
+    assert evaluate(frame, per_group=True).rows()["predicted"][0] == pytest.approx(20 + 4.5 / 7)
+
+
+def test_one_heavy_row_is_worth_about_one():
+    frame = scored(200).assign(sample_weight=np.where(np.arange(200) == 0, 1e6, 1))
+    assert data(frame)["weights"]["effective_rows"] < 1.1
+
+
 def test_the_group_that_widens_most_is_taken():
     frame = patients(correlation=0.2)
     assert data(frame.assign(video_id=frame["id"] // 5))["groups"]["column"] == "patient_id"

@@ -95,7 +95,7 @@ def named_groups(run: Run, settings: Settings) -> list[GroupColumn]:
     for name, column in {} if settings.no_group else run.rows.metadata.items():
         if _unit_word(name) in _CERTAIN | _LIKELY and is_discrete(column) and _holds_units(name, column):
             codes = group_codes(column)
-            if run.task == "multilabel" or not _are_the_labels(codes, run.rows.target):
+            if run.task != "classification" or not _are_the_labels(codes, run.rows.target):
                 found.append(GroupColumn(name, codes, is_stated=False))
     return found
 
