@@ -83,7 +83,7 @@ class ChangesGallery:
         if not parts:
             return {}
         titles = wording.broken.label, wording.fixed.label, "Other changes"
-        headings = [f"{titles[0]} rows", f"{titles[1]} rows", "Other changes"]
+        headings = [*(side.meaning.removesuffix(".") for side in (wording.broken, wording.fixed)), titles[2]]
         sets = [
             RowSet(f"run-{i}", name, (), stop - start, np.arange(start, stop), kind="Run")
             for i, (name, start, stop) in enumerate(

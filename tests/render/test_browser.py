@@ -392,3 +392,29 @@ def test_no_accessibility_violation(visit, name, scheme):
     assert violations(page) == []
     find(page, "gallery", "example").first.click()
     assert violations(page, "#viewer") == []
+
+
+def test_right_to_left_names_leave_the_arrow_pointing_from_truth_to_prediction(visit):
+    truth, guess = "سلبي", "إيجابي"
+    page = visit(html=evaluate(target=[truth, truth, guess], predicted=[guess, truth, guess]).to_html())
+    find(page, "pairs").locator("a").click()
+    for place in (find(page, "pairs"), find(page, "selection")):
+        left, right = (place.get_by_text(name, exact=True).bounding_box()["x"] for name in (truth, guess))
+        assert left < right
+
+
+def test_on_a_phone_names_that_begin_alike_differ_and_stay_in_view(visit):
+    names = [f"card_payment_issue_{end}" for end in ["refund", "reversed", "fee", "fraud", "limit", "a", "b", "c", "d", "e", "f", "g"]]
+    html = evaluate(target=names * 2, predicted=names + names[::-1]).to_html()
+    page = visit(html=html, fragment="#confusions", viewport={"width": 360, "height": 740})
+    page.locator(".matrix .scroll").evaluate("box => box.scrollLeft = 1000")
+    for end in ("refund", "reversed"):
+        shown = page.locator(".matrix tbody th").get_by_text(end, exact=True)
+        expect(shown).to_be_in_viewport(ratio=0.99)
+        assert shown.evaluate("span => span.scrollWidth <= span.clientWidth + 1")
+
+
+def test_a_page_without_its_rows_counts_none(visit):
+    page = visit(html=evaluate(**binary(), depth="findings").to_html(), fragment="#true=0&threshold=0.2")
+    expect(find(page, "no-examples")).to_be_visible()
+    expect(find(page, "show-wrong")).to_be_hidden()
