@@ -88,14 +88,14 @@ function otherSide() {
     button([isolate(page.classes[position]), ` ${thousands(count)}`], () => choose(position));
   const counts = tally(column, selection.keys);
   if (!counts.length) return [];
-  const nodes = [column === "true" ? "Really:" : "Taken for:", ...counts.slice(0, TALLIED).map(entry)];
-  if (counts.length <= TALLIED) return nodes;
+  const lead = column === "true" ? "Really:" : "Taken for:";
+  if (counts.length <= TALLIED + 3) return [lead, ...counts.map(entry)];
   const more = button(`and ${thousands(counts.length - TALLIED)} more`, () => {
     const rest = counts.slice(TALLIED).map(entry);
     more.replaceWith(...rest);
     rest[0].focus();
   });
-  return [...nodes, Object.assign(more, { className: "link" })];
+  return [lead, ...counts.slice(0, TALLIED).map(entry), Object.assign(more, { className: "link" })];
 }
 
 // `options` gives pairs of a value and its text. There may be thousands, so it waits until the menu is used.

@@ -28,7 +28,9 @@ function showMarks() {
   const counts = [`${counted(labels.length - dropped, "label")} corrected`, `${counted(dropped, "row")} dropped`];
   const unsaved = idsNotDownloaded();
   byId("review-bar").hidden = !labels.length && !unsaved.length;
-  byId("review-count").textContent = counts.slice(0, dropped ? 2 : 1).join(", ");
+  byId("review-count").textContent = counts
+    .slice(dropped && dropped === labels.length ? 1 : 0, dropped ? 2 : 1)
+    .join(", ");
   byId("review-unsaved").replaceChildren(...unsavedText(unsaved));
   byId("review-unstored").hidden = marksStored || !unsaved.length;
   byId("review-usage").hidden = unsaved.length > 0;

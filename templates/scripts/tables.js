@@ -10,16 +10,18 @@ function sortTable(table, heading) {
   const sign = heading.ariaSort === "ascending" ? -1 : 1;
   for (const other of all("thead th", table)) other.ariaSort = null;
   heading.ariaSort = sign > 0 ? "ascending" : "descending";
+  const column = heading.cellIndex;
   const keyed = all("tbody tr", table).map((row) => {
-    const cell = row.cells[heading.cellIndex];
-    return { row, key: "value" in cell.dataset ? Number(cell.dataset.value) : cell.textContent };
+    const cell = row.children[column];
+    const value = cell.getAttribute("data-value");
+    return { row, key: value === null ? cell.textContent.trim() : Number(value) };
   });
   keyed.sort(({ key: a }, { key: b }) => {
     if (typeof a === "string") return sign * alphabet.compare(a, b);
     // Undefined figures go last either way.
     return Number.isNaN(a) - Number.isNaN(b) || sign * (a - b) || 0;
   });
-  table.tBodies[0].append(...keyed.map(({ row }) => row));
+  table.tBodies[0].replaceChildren(...keyed.map(({ row }) => row));
   restartStops(table.tBodies[0]);
 }
 

@@ -404,7 +404,7 @@ def test_right_to_left_names_leave_the_arrow_pointing_from_truth_to_prediction(v
 
 
 def test_on_a_phone_names_that_begin_alike_differ_and_stay_in_view(visit):
-    names = [f"card_payment_issue_{end}" for end in ["refund", "reversed", "fee", "fraud", "limit", "a", "b", "c", "d", "e", "f", "g"]]
+    names = [f"card_payment_issue_{end}" for end in ["refund", "reversed", "fee", "fraud", *"abcdefgh"]]
     html = evaluate(target=names * 2, predicted=names + names[::-1]).to_html()
     page = visit(html=html, fragment="#confusions", viewport={"width": 360, "height": 740})
     page.locator(".matrix .scroll").evaluate("box => box.scrollLeft = 1000")
