@@ -121,5 +121,17 @@ def _table_edges(text: str) -> list[Edge]:
         raise InputError(_FORM)
     is_upper = [any(word in headers.words(cell) for word in _UPPER_WORDS) for cell in rows[0]]
     if any(is_upper) and not any(set(rows[0]) & set(row) for row in rows[1:]):
-        rows = [row[::-1] if is_upper[0] else row for row in rows[1:]]
+        columns = _chain_columns(rows[0], is_upper)
+        rows = [[row[i] for i in columns if i < len(row)] for row in rows[1:]]
     return [edge for row in rows for edge in pairwise(filter(None, row))]
+
+
+def _chain_columns(header: list[str], is_upper: list[bool]) -> list[int]:
+    """The class's column and then its ancestors', nearest first. Others, such as ids or notes, are left out."""
+    upper = [i for i, flag in enumerate(is_upper) if flag]
+    others = [i for i, flag in enumerate(is_upper) if not flag]
+    if not others:
+        raise InputError(_FORM)
+    named = [i for i in others if headers.says(header[i], "CLASS") and headers.claim(header[i]).role != "id"]
+    own = min(named or others, key=lambda i: abs(i - upper[0]))
+    return [own, *sorted(upper, key=lambda i: abs(i - own))]

@@ -57,6 +57,10 @@ def test_the_alphabet_is_no_order(tmp_path):
         ("h.json", json.dumps({"cat": "pet", "dog": "pet", "oak": "tree", "pet": "life", "tree": "life"})),
         ("h.csv", "cat,pet / dog,pet / oak,tree / pet,life / tree,life / life,"),
         ("h.csv", "\ufeffClass;Parent;Grandparent\r / cat; pet;life\r / dog;pet;life\r / oak;tree;life\r / "),
+        (
+            "h.csv",
+            "id,class,parent,grandparent,note / 1,cat,pet,life,x / 2,dog,pet,life,y / 3,oak,tree,life,y",
+        ),
         ("h.tsv", "superclass\tclass / pet\tcat / pet\tdog / tree\toak / life\tpet / life\ttree"),
     ],
 )
