@@ -96,7 +96,9 @@ def test_noisy_mnist_is_a_regression_with_probes(noisy_run):
 )
 def test_a_recipe_runs_from_data_to_export(name, options, data_dir, tmp_path):
     run = train(name, tmp_path, data=data_dir, limit=33, epochs=1, batch_size=16, **options)
-    assert evaluate(run).to_dict()["n"] == 33
+    results = evaluate(run).results
+    assert results.n == 33 and len(results.robustness) == 6
+    assert results.saliency.maps.keys() == results.neighbours.shown.keys() != set()
     assert len(pd.read_csv(run / "history.csv")) == 1
     assert sorted(path.name for path in (run / "model").iterdir()) == ["best.npz", "model.pt2"]
 
