@@ -13,7 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 EVALKIT = [sys.executable, "-m", "evalkit"]
-QUIET = {"DO_NOT_TRACK": "1", "EVIDENTLY_DISABLE_TELEMETRY": "1"}
+QUIET = {  # the peers' telemetry and version checks
+    "DO_NOT_TRACK": "1",
+    "EVIDENTLY_DISABLE_TELEMETRY": "1",
+    "DISABLE_DEEPCHECKS_ANONYMOUS_TELEMETRY": "1",
+    "DISABLE_LATEST_VERSION_CHECK": "1",
+    "FIFTYONE_DO_NOT_TRACK": "1",
+}
 # Peak memory is inherited through fork, so the command is started by a fresh, small process.
 PEAK = (
     "import resource, subprocess, sys, time; start = time.perf_counter();"

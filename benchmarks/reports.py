@@ -1,7 +1,11 @@
-"""`evalkit report` beside its peers, as whole processes on the same file. Usage: reports.py PEERS_PYTHON DATA"""
+"""`evalkit report` beside its peers, as whole processes on the same file."""
 
-import sys
+import argparse
+import os
+import socket
+import subprocess
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -25,25 +29,68 @@ def simulated(n: int, k: int) -> dict[str, np.ndarray]:
     return dict(zip(("probs", "target"), predictions(n, k), strict=True))
 
 
-def rows(python: str, data: Path) -> Iterator[list[str]]:
-    works = [
-        ("10,000 x 10 with pictures (CIFAR-10)", cifar10(data), "Evidently", 4),
-        ("10,000 x 100", simulated(10_000, 100), "Evidently", 7),
-        ("50,000 x 1,000", simulated(50_000, 1000), "PyCM", 6),
-    ]
-    for work, arrays, peer, target in works:
+@contextmanager
+def database() -> Iterator[None]:
+    """A MongoDB for FiftyOne on a free local port. Its start and its memory are not counted."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    os.environ["FIFTYONE_DATABASE_URI"] = f"mongodb://127.0.0.1:{port}"
+    with scratch() as folder:
+        command = [
+            "mongod",
+            "--dbpath",
+            folder,
+            "--bind_ip",
+            "127.0.0.1",
+            "--port",
+            str(port),
+            "--nounixsocket",
+        ]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+            try:
+                yield
+            finally:
+                server.terminate()
+
+
+def rows(pythons: dict[str, str | None], data: Path) -> Iterator[list[str]]:
+    """`pythons` has each peer's interpreter. A peer without one is left out."""
+    works = {
+        "10,000 x 10 with pictures (CIFAR-10)": (
+            cifar10(data),
+            {"Evidently": "8x", "Deepchecks": "none", "FiftyOne": "none"},
+        ),
+        "10,000 x 100": (simulated(10_000, 100), {"Evidently": "20x"}),
+        "50,000 x 1,000": (simulated(50_000, 1000), {"PyCM": "15x"}),
+    }
+    for work, (arrays, targets) in works.items():
         with scratch() as folder:
             file = Path(folder) / "predictions.npz"
             np.savez(file, **arrays)
-            ours, theirs = report_cost(file, repeats=5), cost([python, PEER, peer.lower(), file, folder])
-        yield [
-            work,
-            f"{ours.seconds:.2f} s, {ours.megabytes:,.0f} MB",
-            f"{peer} {theirs.seconds:.1f} s, {theirs.megabytes:,.0f} MB",
-            f"{theirs.seconds / ours.seconds:.1f}x",
-            f"{target}x",
-        ]
+            ours = report_cost(file, repeats=5)
+            for peer in filter(pythons.get, targets):
+                with database() if peer == "FiftyOne" else nullcontext():
+                    theirs = cost([pythons[peer], PEER, peer.lower(), file, folder])
+                yield [
+                    work,
+                    f"{ours.seconds:.2f} s, {ours.megabytes:,.0f} MB",
+                    f"{peer} {theirs.seconds:.1f} s, {theirs.megabytes:,.0f} MB",
+                    f"{theirs.seconds / ours.seconds:.1f}x",
+                    targets[peer],
+                ]
 
 
 if __name__ == "__main__":
-    print_table(["Report", "evalkit", "Peer", "Speed", "Target"], rows(sys.argv[1], Path(sys.argv[2])))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peers", help="a Python with peers/requirements.txt installed")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--deepchecks", help="a Python with peers/deepchecks.txt installed")
+    parser.add_argument("--fiftyone", help="a Python with peers/fiftyone.txt installed")
+    given = parser.parse_args()
+    pythons = {
+        "Evidently": given.peers,
+        "PyCM": given.peers,
+        "Deepchecks": given.deepchecks,
+        "FiftyOne": given.fiftyone,
+    }
+    print_table(["Report", "evalkit", "Peer", "Speed", "Target"], rows(pythons, given.data))

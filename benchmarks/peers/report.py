@@ -23,7 +23,45 @@ def pycm(target: np.ndarray, probs: np.ndarray, out: str) -> None:
     ConfusionMatrix(target, probs.argmax(axis=1)).save_html(f"{out}/pycm")
 
 
+def deepchecks(target: np.ndarray, probs: np.ndarray, out: str) -> None:
+    """Its model evaluation suite, which needs at least one feature."""
+    import pandas as pd
+    from deepchecks.tabular import Dataset
+    from deepchecks.tabular.suites import model_evaluation
+
+    frame = pd.DataFrame({"position": np.arange(len(target)), "target": target})
+    data = Dataset(frame, label="target", cat_features=[], label_type="multiclass")
+    result = model_evaluation().run(
+        data,
+        y_pred_train=probs.argmax(axis=1),
+        y_proba_train=probs,
+        model_classes=list(range(probs.shape[1])),
+    )
+    result.save_as_html(f"{out}/deepchecks.html", as_widget=False)
+
+
+def fiftyone(target: np.ndarray, probs: np.ndarray, out: str) -> None:
+    """It has no report file, so: load the rows, evaluate them, and save the confusion matrix."""
+    import fiftyone as fo
+
+    data = fo.Dataset()
+    data.add_samples(
+        fo.Sample(
+            f"{row}.png",
+            truth=fo.Classification(label=str(true)),
+            predicted=fo.Classification(label=str(scores.argmax()), confidence=float(scores.max())),
+        )
+        for row, (true, scores) in enumerate(zip(target, probs, strict=True))
+    )
+    results = data.evaluate_classifications("predicted", gt_field="truth", eval_key="evaluation")
+    results.print_report()
+    results.plot_confusion_matrix().save(f"{out}/fiftyone.html")
+    data.delete()
+
+
+PEERS = {peer.__name__: peer for peer in (evidently, pycm, deepchecks, fiftyone)}
+
 if __name__ == "__main__":
     peer, file, folder = sys.argv[1:]
     saved = np.load(file)
-    {"evidently": evidently, "pycm": pycm}[peer](saved["target"], saved["probs"], folder)
+    PEERS[peer](saved["target"], saved["probs"], folder)
