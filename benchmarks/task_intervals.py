@@ -115,10 +115,10 @@ def findings(skill: float, missing: float, trials: int) -> list[str]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=400)
     trials = parser.parse_args().trials
     print_table(
         ["Labels erased", "Macro AUC", "Flagged", "Precision", "Recall", "False pairings"],
-        (findings(skill, missing, trials // 20) for missing in (0, 0.1) for skill in (1.5, 3, 4.5)),
+        (findings(skill, missing, 50) for missing in (0, 0.1) for skill in (1.5, 3, 4.5)),
     )
     print_table(["Coverage / false differences", *CASES], rows(trials))

@@ -139,6 +139,7 @@ def test_thresholds_are_chosen_on_the_validation_split():
         assert metrics.f1_score(target[:500, j], probs[:500, j] > threshold) == pytest.approx(best)
     expected = metrics.f1_score(target[500:], probs[500:] > thresholds, average="macro")
     assert found.summary()["macro_f1"] == pytest.approx(expected)
+    assert "its own threshold, chosen for f1" in found.files()["model_card.md"]
 
 
 def test_cross_fitted_thresholds_gain_nothing_from_noise():

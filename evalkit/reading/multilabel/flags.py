@@ -88,7 +88,7 @@ def _numbered(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def _flag(name: str) -> float | None:
     if cells.is_missing(name):
         return np.nan
-    value = _WORDS.get(name.lower(), labels.as_position(name))
+    value = _WORDS.get(name.lower(), labels.as_position(name.replace("−", "-")))
     return value if value in _VALUES else None
 
 
