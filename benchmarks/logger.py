@@ -25,6 +25,8 @@ from evalkit.analysis.ranking import standings
 type Batches = list[tuple[torch.Tensor, torch.Tensor]]
 type Contenders = dict[str, Callable[[], np.ndarray]]
 
+GPU_TARGET = 4
+
 
 def ours(batches, k):
     m = MetricLogger(k)
@@ -137,7 +139,7 @@ def batch_by_batch(device: str, rounds: int) -> None:
             {name: partial(run, batches, k) for name, run in {"evalkit": ours, **peers}.items()}, rounds
         )
         each = {name: seconds / count for name, seconds in times.items()}
-        where, target = ("CPU", target) if device == "cpu" else ("GPU", 4)
+        where, target = ("CPU", target) if device == "cpu" else ("GPU", GPU_TARGET)
         row(f"{where} tensors, {n} x {k:,} scores a batch", each, list(peers), target)
 
 
@@ -146,16 +148,12 @@ def against_torchmetrics(
 ) -> None:
     scores = batches[0][0]
     n, k = scores.shape
+    where, target = ("CPU", target) if scores.is_cpu else ("GPU", GPU_TARGET)
     contenders = {
         name: partial(run, batches, k) for name, run in zip(("evalkit", "torchmetrics"), runs, strict=True)
     }
     each = {name: seconds / len(batches) for name, seconds in race(contenders, rounds, tolerance).items()}
-    row(
-        f"{'CPU' if scores.is_cpu else 'GPU'} tensors, {n} x {k:,} a batch, {work}",
-        each,
-        ["torchmetrics"],
-        target,
-    )
+    row(f"{where} tensors, {n} x {k:,} a batch, {work}", each, ["torchmetrics"], target)
 
 
 def beyond_counts(device: str, rounds: int) -> None:
@@ -225,12 +223,15 @@ def ranking_errors() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="default: each that is present")
+    arguments = parser.parse_args()
+    rounds, present = arguments.rounds, ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
     print("| Work | evalkit | Peers | Speed-up over the fastest | Target |\n|---|---|---|---|---|")
-    for device in ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]:
+    for device in [arguments.device] if arguments.device else present:
         batch_by_batch(device, rounds)
         beyond_counts(device, rounds)
-    all_at_once(rounds)
+    if arguments.device != "cuda":
+        all_at_once(rounds)
     ranking_errors()
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "none, so not measured"
     print(
