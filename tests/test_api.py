@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from evalkit import InputError, RunWriter, evaluate
+from evalkit.runs.ledger import Correction
 
 TARGET, PREDICTED = [0, 0, 0, 1], [0, 1, 1, 1]
 
@@ -64,7 +65,7 @@ def test_mistaken_calls():
 def test_a_second_round_of_review_keeps_the_first(tmp_path):
     (tmp_path / "fixes.csv").write_text("id,label\n1,1\n3,1\n")
     results = evaluate(predicted=PREDICTED, target=TARGET, corrections=tmp_path / "fixes.csv").results
-    assert results.corrections.labels == (("1", "1"),)
+    assert results.corrections.labels == (Correction(id="1", label="1", original="0", row=1),)
 
 
 def test_an_epoch_column_does_not_cut_a_written_run(tmp_path):

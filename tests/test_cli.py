@@ -195,7 +195,7 @@ def test_the_same_input_gives_the_same_bytes_and_no_trace_of_the_machine(tmp_pat
         ("import evalkit.cli", "numpy pandas pyarrow torch"),
         (
             "import evalkit; evalkit.evaluate('week.csv').files()",
-            "torch pandas matplotlib scipy.stats sklearn",
+            "torch pandas matplotlib scipy sklearn",
         ),
     ],
 )

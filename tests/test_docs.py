@@ -18,6 +18,10 @@ EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILI
 EXAMPLES = {
     page.name: code for page in PAGES if (code := "\n".join(EXAMPLE.findall(page.read_text("utf-8"))))
 }
+PRELUDE = """import warnings
+warnings.filterwarnings("ignore", module="lightning")  # its tips on loggers and workers
+warnings.filterwarnings("ignore", "type .* has multiple Py_tp_repr")  # a compiled library under transformers
+"""
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts)
     for path in sorted(ROOT.glob("evalkit/**/*.py"))
@@ -27,9 +31,10 @@ WITH_EXAMPLES = [
 
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_examples_run(page, tmp_path):
-    if "torch" in EXAMPLES[page]:
-        pytest.importorskip("torch")
-    (tmp_path / "example.py").write_text(EXAMPLES[page], "utf-8")
+    for library in ("torch", "lightning", "transformers"):
+        if library in EXAMPLES[page]:
+            pytest.importorskip(library)
+    (tmp_path / "example.py").write_text(PRELUDE + EXAMPLES[page], "utf-8")
     done = subprocess.run(
         [sys.executable, "-W", "error", "example.py"],
         cwd=tmp_path,

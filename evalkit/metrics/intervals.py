@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-lazy from scipy.special import gammaincc, stdtr, stdtrit
+lazy from scipy.special import gammaincc, stdtr
 
 from evalkit.metrics.estimate import ALPHA, Estimate, Z
+
+# log(t / Z) as a polynomial in 1 / freedom, fitted by least squares to SciPy's values and right to a millionth.
+# Loading SciPy for this one function would double the time of a small report.
+LOG_STUDENT = (-0.0390942, 0.1156099, -0.0230385, -0.2615692, 0.1603638, 0.7064779, 1.2104138, 0)
 
 
 def ratio(top: np.ndarray | float, bottom: np.ndarray | float, undefined: float = np.nan) -> np.ndarray:
@@ -32,19 +36,8 @@ def with_wilson(estimate: Estimate, trials: float) -> Estimate:
 
 
 def student(freedom: ArrayLike) -> np.ndarray:
-    """The 97.5% point of Student's t, elementwise."""
-    freedom = np.asarray(freedom, float)
-    if (freedom < 4).any():
-        return stdtrit(freedom, 0.975)
-    # Fisher's expansion is right to three digits from here, and saves loading SciPy.
-    terms = (
-        Z,
-        (Z**3 + Z) / 4,
-        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
-        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
-        (79 * Z**9 + 776 * Z**7 + 1482 * Z**5 - 1920 * Z**3 - 945 * Z) / 92160,
-    )
-    return np.polyval(terms[::-1], 1 / freedom)
+    """The 97.5% point of Student's t, elementwise, from one degree of freedom up."""
+    return Z * np.exp(np.polyval(LOG_STUDENT, 1 / np.asarray(freedom, float)))
 
 
 @dataclass(frozen=True)
@@ -139,7 +132,7 @@ def log_tail(excess: ArrayLike, variance: ArrayLike, jump: ArrayLike, step: floa
     r* with a continuity correction of half a `step`, and the normal tail of r* is bounded by Mills' ratio.
     """
     with np.errstate(all="ignore"):
-        mean = np.asarray(variance) / np.square(jump)
+        mean = np.asarray(variance) / np.asarray(jump) ** 2
         over = (np.asarray(excess) - step / 2) / jump
         tilt = np.log1p(over / mean)
         root = np.sqrt(2 * ((mean + over) * tilt - over))

@@ -13,7 +13,7 @@ from evalkit.metrics.counts import Tally
 MOST_CLASSES = 24  # past which argmax is as fast
 _MOST_ROWS = 1024  # in a batch
 _WAITING_BYTES = 1 << 18
-_FLOAT32, _INT64, _UINT64 = map(np.dtype, (np.float32, np.int64, np.uint64))
+_FLOAT32, _INT64, _UINT64 = np.dtype(np.float32), np.dtype(np.int64), np.dtype(np.uint64)
 
 
 class NarrowBatches:

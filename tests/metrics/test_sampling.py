@@ -18,8 +18,8 @@ def grouped(codes, values, weights=None, **options):
 
 
 def test_students_quantile():
-    freedom = np.array([1, 2.5, 4, 9, 50, 1e6])
-    assert [float(student(one)) for one in freedom] == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-3)
+    freedom = np.geomspace(1, 1e6, 500)
+    assert student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-6)
 
 
 def test_equal_groups_give_the_t_interval_of_their_means():

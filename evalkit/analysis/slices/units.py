@@ -1,6 +1,7 @@
 """Slices are tested on squared errors, which nobody can read: outputs give their root, in the target's units."""
 
 import math
+from typing import overload
 
 from evalkit.metrics.estimate import Estimate
 
@@ -12,7 +13,11 @@ def readable_metric(name: str) -> str:
     return _ROOTS.get(name, name)
 
 
-def readable[Figure: (float, Estimate)](error: Figure, name: str) -> Figure:
+@overload
+def readable(error: float, name: str) -> float: ...
+@overload
+def readable(error: Estimate, name: str) -> Estimate: ...
+def readable(error: float | Estimate, name: str) -> float | Estimate:
     """An error that was measured as the metric `name`, in `readable_metric`.
 
     >>> readable(9.0, "mse"), readable(0.25, "error_rate")
