@@ -6,6 +6,7 @@ from typing import Any
 from evalkit.comparison.changes import ClassChange, ComparisonResults, RunComparison, Standing
 from evalkit.errors import counted
 from evalkit.formatting import percent
+from evalkit.metrics.binary_metrics import BINARY_METRICS
 from evalkit.render.data import FORMAT_VERSION, ledger_dict, plain
 from evalkit.render.words import change_text
 from evalkit.tasks import TASKS
@@ -100,6 +101,12 @@ def _leaderboard(results: ComparisonResults) -> str:
     return table(lines)
 
 
+def metric_order(results: ComparisonResults) -> list[str]:
+    """The base's metrics: those that decide, then with two classes the positive one's, and then the rest."""
+    leading = [*results.comparisons[0].tests, *(metric.name for metric in BINARY_METRICS)]
+    return [name for name in dict.fromkeys([*leading, *results.base.metrics]) if name in results.base.metrics]
+
+
 def row_accounts(results: ComparisonResults) -> list[str]:
     """A line for each run that had rows set aside, or one line when the runs' ledgers are all the same."""
     if results.base.ledger.set_aside and all(run.ledger == results.base.ledger for run in results.runs):
@@ -113,8 +120,8 @@ def _text(results: ComparisonResults, one: RunComparison) -> Iterator[str]:
     gained, lost = task.wording.fixed.counted, task.wording.broken.counted
     yield f"{printable(one.verdict)}\nOf {printable(rows)}, {one.fixed:,} {gained} and {one.broken:,} {lost}."
     lines = []
-    for name, found in one.metrics.items():
-        metric = task.all_metrics[name]
+    for name in [name for name in metric_order(results) if name in one.metrics]:
+        metric, found = task.all_metrics[name], one.metrics[name]
         lines.append(
             [
                 metric.title,
@@ -136,5 +143,5 @@ def _text(results: ComparisonResults, one: RunComparison) -> Iterator[str]:
             ]
             for change in marked[:MARKED]
         ]
-        more = f"\nand {counted(len(marked) - MARKED, 'more class', 'more classes')}" * (len(marked) > MARKED)
+        more = f"\nand {len(marked) - MARKED:,} more" if marked[MARKED:] else ""
         yield table([["Real changes in recall", "base", "new", "change", "95% interval"], *lines]) + more

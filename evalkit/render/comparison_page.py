@@ -14,11 +14,11 @@ from evalkit.formatting import signed
 from evalkit.matrices import FULL_MATRIX, Grid, difference_grid
 from evalkit.metrics.estimate import Estimate
 from evalkit.render.changes import ChangesGallery
-from evalkit.render.comparison import row_accounts
+from evalkit.render.comparison import metric_order, row_accounts
 from evalkit.render.geometry import Chart
 from evalkit.render.page import render_document
 from evalkit.render.plots import training_curves
-from evalkit.render.words import change_text
+from evalkit.render.words import change_text, class_noun
 from evalkit.tasks import TASKS
 
 CLASS_ROWS = 2000  # on the page, shared among the new runs
@@ -32,7 +32,7 @@ def render_comparison(results: ComparisonResults, templates: Path | None = None)
     sections = (
         ("verdict", "Verdict", True),
         ("broken", task.wording.broken.label, True),
-        ("classes", "Classes", results.classes),
+        ("classes", class_noun(task)[1].capitalize(), results.classes),
         ("confusions", "Mistakes", results.classes),
         ("fixed", task.wording.fixed.label, True),
         ("metrics", "Metrics", True),
@@ -55,6 +55,8 @@ def render_comparison(results: ComparisonResults, templates: Path | None = None)
         change_text=change_text,
         signed=signed,
         reach=_reach,
+        extent=_extent,
+        metric_names=metric_order(results),
     )
 
 
@@ -113,10 +115,10 @@ def _overlaid(results: ComparisonResults) -> list[Chart]:
 
 def _reach(changes: Iterable[Estimate]) -> float:
     """Half the length of a track, centred on 0, that holds all these changes and their intervals."""
-    sizes = [
-        abs(end)
-        for change in changes
-        for end in (change.value, change.low, change.high)
-        if math.isfinite(end)
-    ]
-    return 1.1 * max(sizes, default=0) or 1.0
+    return 1.1 * max(map(abs, _extent(changes))) or 1.0
+
+
+def _extent(estimates: Iterable[Estimate]) -> tuple[float, float]:
+    """The lowest and the highest of these values and their bounds."""
+    ends = [end for one in estimates for end in (one.value, one.low, one.high) if math.isfinite(end)]
+    return min(ends, default=0), max(ends, default=0)

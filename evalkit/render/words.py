@@ -1,10 +1,13 @@
 """The filters that templates write figures with. Metrics are given by name."""
 
 import re
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from evalkit.analysis.classes import ClassResult
 from evalkit.analysis.recorded import written
+from evalkit.analysis.results import Results
 from evalkit.analysis.slices.units import readable, readable_metric
 from evalkit.errors import counted, listing
 from evalkit.formatting import number, p_value, percent, precise, stretch
@@ -13,6 +16,7 @@ from evalkit.metrics.metric import Metric
 from evalkit.reading.columns.no_answer import NO_ANSWER
 from evalkit.runs.masking import masked
 from evalkit.tasks import TASKS
+from evalkit.tasks.task import Task
 
 # True of a stopped writer, a lost part and labels without a prediction. The notes and the ledger say which.
 INCOMPLETE = "Not every row is known to have a prediction, and the figures cover only those that do."
@@ -62,8 +66,28 @@ def change_text(change: Estimate, name: str) -> tuple[str, str]:
     return metric(name).format_change(change)
 
 
-def class_count(classes: tuple[str, ...]) -> str:
-    return counted(len(classes) - (NO_ANSWER in classes[-1:]), "class", "classes")
+def gap_text(gap: Estimate, name: str, digits: int = 4) -> tuple[str, str]:
+    """A gap between two values of a metric, and its interval: ``("48.4 points", "3.4 to 91.8")``."""
+    one = metric(name)
+    ends = (one.format(end, digits).removesuffix("%") for end in (gap.low, gap.high))
+    interval = " to ".join(ends) if one.format_interval(gap) else ""
+    return one.format(gap.value, digits).replace("%", " points"), interval
+
+
+def true_classes(results: Results) -> Sequence[ClassResult]:
+    """`per_class` without the entry for no answer, which is the last and is never a row's truth."""
+    per_class: Sequence[ClassResult] = results.per_class
+    return per_class[:-1] if NO_ANSWER in results.classes[-1:] else per_class
+
+
+def class_noun(task: Task) -> tuple[str, str]:
+    """The singular and the plural."""
+    return ("label", "labels") if task.labels == "multilabel" else ("class", "classes")
+
+
+def class_count(classes: Sequence[object], task: Task | None = None) -> str:
+    noun = class_noun(task or TASKS["classification"])
+    return counted(len(classes) - (NO_ANSWER in classes[-1:]), *noun)
 
 
 FILTERS = {
@@ -72,7 +96,10 @@ FILTERS = {
         for one in (
             arrow,
             breakable,
+            class_count,
+            class_noun,
             counted,
+            gap_text,
             isolated,
             listing,
             masked,
@@ -83,6 +110,7 @@ FILTERS = {
             readable,
             readable_metric,
             stretch,
+            true_classes,
             written,
         )
     },
@@ -92,6 +120,5 @@ FILTERS = {
     "explain": lambda name: metric(name).meaning,
     "figure": lambda value, name: metric(name).format(value),
     "interval": lambda estimate, name: metric(name).format_interval(estimate),
-    "class_count": class_count,
     "score_reading": SCORE_KINDS.get,
 }
