@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,6 +61,10 @@ class Scale:
         share = np.clip((np.asarray(values, float) - self.low) / (self.high - self.low), 0, 1)
         return np.round(self.start + share * (self.end - self.start), 1)
 
+    def is_outside(self, values: np.ndarray) -> np.ndarray:
+        beyond: np.ndarray = np.maximum(values - self.high, self.low - values)
+        return beyond > 1e-6 * (self.high - self.low)
+
     def place(self, value: float) -> float:
         return float(self.places(value))
 
@@ -111,7 +116,7 @@ def line_chart(
 def _off_the_scale(lines: Sequence[Line], scale: Scale) -> str:
     values = np.concatenate([(), *(line.y for line in lines)])
     beyond = np.maximum(values - scale.high, scale.low - values)
-    count = int(np.count_nonzero(beyond > 1e-6 * (scale.high - scale.low)))
+    count = int(np.count_nonzero(scale.is_outside(values)))
     if not count:
         return ""
     furthest = float(values[np.nanargmax(beyond)])
@@ -168,7 +173,9 @@ def _series(line: Line, css: str, x: Scale, y: Scale) -> Series:
         if line.rows:
             rows = np.array(line.rows)[kept]
             radius, joined = np.round(1.6 + 3.4 * (rows / rows.max()) ** 0.3, 1), rows >= _STEADY
-        dots = tuple(zip(across.tolist(), up.tolist(), radius.tolist(), notes, strict=True))
+        every = zip(across.tolist(), up.tolist(), radius.tolist(), notes, strict=True)
+        # A dot held at the edge would read as the edge's value.
+        dots = tuple(compress(every, ~y.is_outside(np.asarray(line.y, float)[kept])))
         whiskers = "".join(map("M{:g} {:g}V{:g}".format, at, low, high, strict=True))
         return Series(line.label, css, _path(across[joined], up[joined]), "", whiskers, dots)
     band = _path(np.concatenate([at, at[::-1]]), np.concatenate([low, high[::-1]]))

@@ -124,14 +124,16 @@ class ThresholdView:
     chart: Chart
     steps: list[dict[str, str]]  # what the explorer shows at each of the slider's places, lowest first
     current: int
+    levels: np.ndarray | None  # (N,): how many of the steps each row's score is above
 
 
 def threshold_view(ranking: Ranking) -> ThresholdView:
     """The chart's x-axis is the slider's place, since a rare class has all its useful thresholds near 0."""
     assert ranking.explorer is not None
-    thresholds = ranking.explorer.threshold[::-1]
-    counts = _outcomes(ranking.explorer)
-    found, missed, alarms, passed = _outcomes(ranking.weighted or ranking.explorer).values()
+    kept = _distinct_steps(ranking.explorer, ranking.threshold)
+    thresholds = np.array(ranking.explorer.threshold[::-1])[kept].tolist()
+    counts = _outcomes(ranking.explorer, kept)
+    found, missed, alarms, passed = _outcomes(ranking.weighted or ranking.explorer, kept).values()
     shares = {
         "precision": ratio(found, found + alarms),
         "recall": ratio(found, found + missed),
@@ -155,12 +157,23 @@ def threshold_view(ranking: Ranking) -> ThresholdView:
         }
         for i, threshold in enumerate(thresholds)
     ]
-    return ThresholdView(chart, steps, current)
+    levels = None if ranking.levels is None else kept.searchsorted(ranking.levels)
+    return ThresholdView(chart, steps, current, levels)
 
 
-def _outcomes(curve: Curve) -> dict[str, np.ndarray]:
-    """The four cells of the matrix at each threshold, lowest first."""
-    found, alarms = np.array(curve.true_positives[::-1]), np.array(curve.false_positives[::-1])
+def _distinct_steps(curve: Curve, in_use: float) -> np.ndarray:
+    """Places among the thresholds, lowest first. Of those that flag the same rows, the one in use or the first."""
+    thresholds = np.array(curve.threshold[::-1])
+    flagged = np.add(curve.true_positives, curve.false_positives)[::-1]
+    _, kept = np.unique(flagged, return_index=True)
+    for place in np.flatnonzero(thresholds == in_use):
+        kept[flagged[kept] == flagged[place]] = place
+    return np.sort(kept)
+
+
+def _outcomes(curve: Curve, kept: np.ndarray) -> dict[str, np.ndarray]:
+    """The four cells of the matrix at the `kept` places among the thresholds, lowest first."""
+    found, alarms = np.array(curve.true_positives[::-1])[kept], np.array(curve.false_positives[::-1])[kept]
     return {
         "found": found,
         "missed": curve.positives - found,

@@ -215,7 +215,7 @@ def test_the_slider_counts_and_opens_the_rows_of_each_threshold(visit, tmp_path)
     page, run = visit("binary"), binary()
     shown = find(page, "threshold").locator("[data-field=found], [data-field=alarms]")
     assert shown.all_inner_texts() == ["35", "10"]
-    find(page, "slider").fill("100")
+    find(page, "slider").fill(str(int(find(page, "slider").get_attribute("max")) * 3 // 4))
     page.reload()
     threshold = float(find(page, "threshold").locator("[data-field=threshold]").inner_text())
     is_flagged, is_positive = run["probs"][:, 1] > threshold, run["target"] == 1

@@ -117,3 +117,23 @@ def test_bands_are_drawn_at_their_median_and_one_mansion_shrinks_nothing():
         fit.extent == (100, 510) and plots.predicted_against_true(fit).note == "1 row lies far off the scale."
     )
     assert plots.error_along_range(fit).lines[0].x[-1] == pytest.approx(np.median(target[-40:]))
+
+
+def test_a_dot_off_the_scale_is_not_drawn_at_its_edge():
+    line = Line("", range(10), [1, 2, 3, 4, 5, 6, 7, 8, 9, 900], style="dots")
+    chart = line_chart("", [line], Axis(""), Axis("", wild_share=0.1))
+    assert [dot[0] for dot in chart.series[0].dots] == chart.x.places(range(9)).tolist()
+    assert chart.note == "1 value is off the scale, at 900."
+
+
+def test_every_step_of_the_slider_flags_other_rows():
+    curve = Curve(
+        1, [1.0, 0.9, 0.5, 0.1, 0.01, 0.001, 0.0], [0, 0, 0, 0, 1, 1, 2], [0, 0, 0, 0, 0, 0, 3], 2, 3
+    )
+    view = plots.threshold_view(Ranking(2, (), curve, 0.5, levels=np.array([3, 1, 1, 1, 1])))
+    assert [(step["threshold"], step["found"]) for step in view.steps] == [
+        ("0", "2"),
+        ("0.001", "1"),
+        ("0.5", "0"),
+    ]
+    assert (view.current, view.levels.tolist()) == (2, [2, 1, 1, 1, 1])
