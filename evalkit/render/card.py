@@ -16,6 +16,7 @@ from evalkit.render.card_metadata import front_matter
 from evalkit.render.environment import environment
 from evalkit.render.markdown import one_line, render_markdown, to_html
 from evalkit.render.plots import standalone_charts
+from evalkit.render.words import true_classes
 from evalkit.runs.run import TRAINING_SPLITS
 from evalkit.tasks import TASKS
 
@@ -74,16 +75,17 @@ def _body(results: Results, templates: Path | None, figures: list[str]) -> str:
 
 def _metrics(results: Results, first: tuple[str, ...]) -> list[str]:
     """With two classes, the positive one's own metrics take the place of their macro averages."""
-    others = (
-        name.removeprefix("macro_") if results.decision else name for name in TASKS[results.task].card_metrics
-    )
+    others = TASKS[results.task].card_metrics
+    if results.decision:
+        others = ("specificity", *(name.removeprefix("macro_") for name in others))
     return [name for name in dict.fromkeys([*first, *others]) if name in results.metrics]
 
 
 def _classes(results: Results) -> list[ClassResult]:
-    if len(results.per_class) <= ALL_CLASSES:
-        return list(results.per_class)
-    return [entry for _, entry in weakest_first(results.per_class)[:WEAKEST] if entry.support]
+    classes = true_classes(results)
+    if len(classes) <= ALL_CLASSES:
+        return list(classes)
+    return [entry for _, entry in weakest_first(classes)[:WEAKEST] if entry.support]
 
 
 def _slices(results: Results) -> list[Slice]:

@@ -10,6 +10,7 @@ import yaml
 
 from evalkit.analysis.results import Results
 from evalkit.analysis.slices import Slice
+from evalkit.metrics.binary_metrics import BINARY_METRICS
 from evalkit.render.markdown import one_line
 from evalkit.render.words import metric
 
@@ -95,9 +96,9 @@ def _results(results: Results, card: Mapping[str, Any], slices: Sequence[Slice],
         return {"task": {"type": task}, "dataset": part, "metrics": metrics}
 
     overall = [
-        {"type": key, "name": metric(key).title, "value": float(estimate.value)}
-        for key, estimate in results.metrics.items()
-        if math.isfinite(estimate.value)
+        {"type": key, "name": _metric_name(results, key), "value": float(results.metrics[key].value)}
+        for key in _metric_keys(results)
+        if math.isfinite(results.metrics[key].value)
     ]
     kind, label = results.error_metric, metric(results.error_metric).title
     if kind in results.metrics:  # the Hub would take a slice's figure for that of all rows
@@ -106,6 +107,21 @@ def _results(results: Results, card: Mapping[str, Any], slices: Sequence[Slice],
         result([found.description], [{"type": kind, "name": label, "value": float(found.error.value)}])
         for found in slices
     ]
+
+
+def _metric_keys(results: Results) -> list[str]:
+    """A positive class leads. The mean of the two classes' average precision flatters a rare one."""
+    if not results.decision:
+        return list(results.metrics)
+    keys = dict.fromkeys([*results.leading, *results.metrics])
+    return [key for key in keys if key != "macro_average_precision"]
+
+
+def _metric_name(results: Results, key: str) -> str:
+    """The Hub shows it without the card's text, so a figure of the positive class names that class."""
+    if results.decision and key in (one.name for one in BINARY_METRICS):
+        return f"{metric(key).title} for {results.classes[results.decision.positive]}"
+    return metric(key).title
 
 
 def _known(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from evalkit.metrics.counts import Cells
 from evalkit.reading.columns.no_answer import NO_ANSWER
 from evalkit.render.album import Album
 from evalkit.render.packing import pack_integers
+from evalkit.render.words import true_classes
 from evalkit.runs.masking import masked
 from evalkit.tasks import TASKS
 
@@ -68,8 +69,8 @@ def score_metrics(results: Results) -> list[str]:
 def balance_rows(results: Results) -> list[int]:
     """The classes whose sizes are listed: all of a few, or the largest and smallest of many."""
     if len(results.classes) <= FULL_MATRIX:
-        return list(range(len(results.classes)))
-    order = np.argsort([-result.support for result in results.per_class], kind="stable").tolist()
+        return list(range(len(true_classes(results))))
+    order = np.argsort([-result.support for result in true_classes(results)], kind="stable").tolist()
     return [*order[:4], *order[-4:]]
 
 

@@ -19,6 +19,7 @@ from evalkit.render.bundling import bundle
 from evalkit.render.card import card_html
 from evalkit.render.environment import environment
 from evalkit.render.overrides import rendering
+from evalkit.render.words import true_classes
 from evalkit.tasks import TASKS
 
 CLASS_ROWS = 1_000  # in the per-class table
@@ -36,7 +37,7 @@ def render_page(results: Results, templates: Path | None = None) -> str:
         score_kind=results.score_kind,
         columns=gallery.columns,
     )
-    weakest = weakest_first(results.per_class)[:CLASS_ROWS]
+    weakest = weakest_first(true_classes(results))[:CLASS_ROWS]
     return render_document(
         "report.html",
         templates,

@@ -5,12 +5,21 @@ from collections.abc import Iterator
 from evalkit.analysis.classes import weakest_first
 from evalkit.analysis.gallery import describe_contents
 from evalkit.analysis.results import Results
+from evalkit.analysis.slices.breakdowns import Breakdown
 from evalkit.analysis.slices.units import readable, readable_metric
 from evalkit.errors import counted
 from evalkit.formatting import percent
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.metric import Metric
-from evalkit.render.words import INCOMPLETE, SCORE_KINDS, class_count, metric
+from evalkit.render.words import (
+    INCOMPLETE,
+    SCORE_KINDS,
+    class_count,
+    class_noun,
+    gap_text,
+    metric,
+    true_classes,
+)
 from evalkit.tasks import TASKS
 from evalkit.text import printable, table
 lazy from evalkit.comparison.changes import ComparisonResults
@@ -39,7 +48,8 @@ def _heading(results: Results) -> str:
     facts = [counted(results.n, "row") + (f" of {results.split}" if results.split else "")]
     if results.sampling:
         facts = [*([f"{results.split} split"] if results.split else []), results.sampling.phrase]
-    facts.append(TASKS[results.task].wording.summary.format(classes=class_count(results.classes)))
+    task = TASKS[results.task]
+    facts.append(task.wording.summary.format(classes=class_count(results.classes, task)))
     lines = [f"{results.name}: {', '.join(facts)}"]
     if results.on_training_rows:
         lines.append("These are training rows: the figures say little about new data.")
@@ -72,7 +82,7 @@ def _metrics(results: Results, names: list[str]) -> str:
 
 
 def _classes(results: Results) -> str:
-    shown, caption = list(results.per_class), "class"
+    shown, caption = list(true_classes(results)), class_noun(TASKS[results.task])[0]
     if len(shown) > CLASSES:
         shown = [result for _, result in weakest_first(shown)[:CLASSES] if result.support]
         caption = f"lowest recall, {len(shown)} of {len(results.classes):,}"
@@ -103,9 +113,16 @@ def _breakdowns(results: Results) -> Iterator[str]:
             + [_ranged(one, level.metrics[one.name]) for one in metrics]
             for level in breakdown.levels
         ]
-        if gaps := {name: metric(name).format(gap.size.value, 3) for name, gap in breakdown.gaps.items()}:
-            rows.append(["largest gap", "", "", *(gaps.get(one.name, "") for one in metrics)])
+        if breakdown.gaps:
+            rows.append(["largest gap", "", *(_gap(breakdown, one.name) for one in (error, *metrics))])
         yield table([[breakdown.column, "rows", error.phrase, *(one.phrase for one in metrics)], *rows])
+
+
+def _gap(breakdown: Breakdown, name: str) -> str:
+    if name not in breakdown.gaps:
+        return ""
+    value, interval = gap_text(breakdown.gaps[name].size, name, 3)
+    return f"{value} ({interval})" if interval else value
 
 
 def _ranged(one: Metric, estimate: Estimate) -> str:

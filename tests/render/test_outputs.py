@@ -79,7 +79,7 @@ def test_a_binary_run_leads_with_its_positive_class_and_threshold():
     table = {"target": ["defect", "ok", "ok", "ok"], "score": [0.8, 0.4, 0.3, 0.1]}
     files = evaluate(table, positive="defect", threshold=0.3).files()
     said = Page(files["report.html"])["positive"]
-    assert re.search(r"defect.* 0\.3 ?\. Recall is 100\.0% and precision 50\.0%", said)
+    assert re.search(r"defect.* 0\.3 ?\. Of the rows given that answer, 50\.0% belong", said)
     assert "“defect” when its probability for that class is above 0.3." in files["model_card.md"]
 
 

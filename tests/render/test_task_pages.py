@@ -116,3 +116,15 @@ def test_an_answer_leads_to_its_rows(visit, tmp_path):
     assert listed(page, tmp_path) == [2, 4]
     find(page, "gallery", "example").first.click()
     assert "<b>No idea" in page.locator("#viewer-facts").inner_text()
+
+
+def test_twenty_parents_fit_beside_the_gallery_which_stays_there_as_they_unfold(visit):
+    tree = {f"the parent number {i}": [f"class {3 * i + j}" for j in range(3)] for i in range(20)}
+    names = np.array([name for children in tree.values() for name in children])
+    found = evaluate({"target": np.tile(names, 2), "predicted": [*names, *np.roll(names, 1)]}, hierarchy=tree)
+    page = visit(html=found.to_html())
+    assert page.locator("#tree .scroll").evaluate("box => box.scrollWidth - box.clientWidth") == 0
+    for _ in range(8):
+        page.locator("#tree .fold[aria-expanded=false]").first.click()
+    matrix = find(page, "tree").bounding_box()
+    assert find(page, "gallery").bounding_box()["x"] > matrix["x"] + matrix["width"]
