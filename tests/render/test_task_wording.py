@@ -144,3 +144,17 @@ def test_the_classes_of_recipes_are_said_to_be_untested(seeds, claim):
     sides = [[scored(model=2 * side + seed) for seed in range(seeds)] for side in (0, 1)]
     comparison = compare(*(runs if seeds > 1 else runs[0] for runs in sides))
     assert claim in Page(comparison.to_html())["classes"]
+
+
+def test_too_few_groups_do_not_clear_a_model():
+    frame = patients(count=3, correlation=0).assign(camera=np.arange(90) % 2)
+    evaluation = evaluate(frame, by="camera")
+    page = Page(evaluation.to_html())
+    assert "not-tested" in page and "no-findings" not in page
+    assert "gap's range" not in page["slices"] + card_of(evaluation)
+
+
+def test_a_regressions_verdict_draws_its_change_in_the_targets_units():
+    target, errors = np.arange(40) + 0.5, np.tile([1, 7], 20)
+    comparison = compare(*({"target": target, "predicted": target + size * errors} for size in (2, 1)))
+    assert Page(comparison.to_html())["change"].startswith("RMSE -5.00")
