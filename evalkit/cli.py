@@ -1,5 +1,7 @@
 """The command line: arguments in, exit code out. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -35,9 +37,8 @@ def main(args: list[str] | None = None) -> None:
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     given = vars(parser().parse_args((sys.argv[1:] if args is None else args) or ["--help"]))
-    if "path" in given or "base" in given:
-        # The analyses have threads of their own, and on their small matrices OpenBLAS's only stall.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if args is None and ("path" in given or "base" in given):
+        _tune_process()
     try:
         code = COMMANDS[given.pop("command")](**given) or 0
         sys.stdout.flush()
@@ -65,6 +66,15 @@ def main(args: list[str] | None = None) -> None:
         _note(f"Error: unexpected {type(error).__name__}: {error}. PYTHONDEVMODE=1 shows the traceback.")
         code = 2
     sys.exit(code)
+
+
+def _tune_process() -> None:
+    """Settings for a short process that only analyses."""
+    # The analyses have threads of their own, and on their small matrices OpenBLAS's only stall.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and little garbage. Searching them for cycles is a tenth of a small report's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def report(path: Path, output: Path | None = None, **options: Any) -> None:
@@ -104,7 +114,10 @@ def compare(
 ) -> None:
     saving = output is not None or not as_json
     comparison = evalkit.compare(base, *new, depth="gallery" if saving else "findings", **options)
-    _note(*(f"{run.name}: {run.roles}" for run in comparison.results.runs), *comparison.results.notes)
+    runs = comparison.results.runs
+    are_alike = len(runs) > 2 and len({run.roles for run in runs}) == 1
+    roles = [f"every run: {runs[0].roles}"] if are_alike else [f"{run.name}: {run.roles}" for run in runs]
+    _note(*roles, *comparison.results.notes)
     saved = _save(output or _report_folder(new[-1]), comparison.files()) if saving else None
     _print(comparison, as_json)
     if saved:

@@ -11,7 +11,7 @@ from evalkit.analysis.context import Context
 from evalkit.analysis.gallery import worst_examples
 from evalkit.analysis.results import Results
 from evalkit.errors import counted
-from evalkit.formatting import percent
+from evalkit.formatting import number, percent
 from evalkit.metrics import rates
 from evalkit.metrics.counts import Cells
 from evalkit.metrics.estimate import Estimate
@@ -78,6 +78,9 @@ def _findings(per_class: tuple[ClassResult, ...], context: Context) -> Iterator[
         text = (
             f"The model never predicts “{per_class[k].name}” ({counted(per_class[k].support, 'row')}){more}."
         )
+        ranked = context.results.metrics.get("roc_auc")
+        if k == table.positive and ranked and ranked.low > 0.5:
+            text += f" Its scores do rank them, with a ROC AUC of {number(ranked.value, 3)}: try --choose-threshold f1."
         rows = np.flatnonzero(np.isin(context.rows.target, unused))
         examples = worst_examples(context.rows, rows[context.rows.target[rows] == k])
         yield Finding("never-predicted", text, "classes", k, priority=20, rows=rows, examples=examples)

@@ -80,7 +80,7 @@ def cross_fit_parts(run: Run, design: Design, is_positive: np.ndarray) -> np.nda
         values, folds = sorted_codes(run.rows.metadata[design.fold])
         if PARTS <= len(values) <= MOST_PARTS:
             return folds
-    return split_parts(is_positive, design.group and design.group.codes)
+    return split_parts(is_positive, design.group.codes if design.group else None)
 
 
 def _scores(scores: Matrix, positive: int, kind: str) -> np.ndarray:

@@ -111,7 +111,8 @@ class _TrainingSplit:
 
         def neighbour(query: np.ndarray, at: int) -> Neighbour:
             distance = np.linalg.norm(points[at] - query.astype(float))  # exact, so that a copy is at 0
-            text = texts[at] and shortened(texts[at], _SHOWN_TEXT)
+            whole = texts[at]
+            text = shortened(whole, _SHOWN_TEXT) if whole else None
             return Neighbour(ids[at], int(labels[at]), float(distance), pictures.get(used[at]), text)
 
         return [

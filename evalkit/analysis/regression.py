@@ -9,6 +9,7 @@ from evalkit.analysis.base import Analysis, Finding, RowSet, Section, as_columns
 from evalkit.analysis.context import Context
 from evalkit.analysis.extent import readable_range
 from evalkit.analysis.gallery import worst_examples, worst_first
+from evalkit.errors import counted
 from evalkit.formatting import number, percent, stretch
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.sampling import INDEPENDENT, Sampling
@@ -17,6 +18,7 @@ BANDS = 10
 ROWS_A_BAND = 20
 GRID = 60
 WILD_SHARE = 0.005  # of the rows at either end, at most, are left out of the plot
+MOST_OUTLIERS, ROWS_AN_OUTLIER = 10, 100
 PICTURED = 12  # rows of each band
 
 
@@ -96,6 +98,7 @@ def _findings(fit: Regression, context: Context) -> Iterator[Finding]:
         verdict = "is worse than" if r2.high < 0 else "is not clearly better than"
         text = f"With an R² of {number(r2.value, 3)}, the model {verdict} always answering the mean."
         yield Finding("near-baseline", text, "regression", priority=10)
+    yield from _outliers(context)
     if (bias.low > 0 or bias.high < 0) and abs(bias.value) >= 0.2 * rmse.value:
         text = f"Predictions run {'high' if bias.value > 0 else 'low'} by {number(abs(bias.value), 3)} on average."
         yield Finding("biased", text, "regression", priority=60)
@@ -128,6 +131,28 @@ def _findings(fit: Regression, context: Context) -> Iterator[Finding]:
             rows=rows,
             examples=worst_examples(context.rows, rows),
         )
+
+
+def _outliers(context: Context) -> Iterator[Finding]:
+    """The fewest rows that hold half of the squared error, if they are so few as to be outliers."""
+    table, sampling = context.rows, context.rows.sampling
+    held = table.loss if sampling.weights is None else table.loss * sampling.weights
+    most = min(len(table) // ROWS_AN_OUTLIER, MOST_OUTLIERS)
+    if not (most and held.any()):
+        return
+    worst = np.argpartition(held, -most)[-most:]
+    worst = worst[np.argsort(-held[worst], kind="stable")]
+    shares = held[worst].cumsum() / held.sum()
+    if shares[-1] <= 0.5:
+        return
+    rows = worst[: np.count_nonzero(shares <= 0.5) + 1]
+    rest = np.delete(np.arange(len(table)), rows)
+    without = sampling.take(rest).average(table.loss[rest]) ** 0.5
+    text = (
+        f"{counted(len(rows), 'row holds', 'rows hold')} {percent(float(shares[len(rows) - 1]))} of the squared error, "
+        f"which can hide weak slices. The other rows have an RMSE of {number(without, 3)}."
+    )
+    yield Finding("outliers", text, "errors", priority=25, rows=np.sort(rows), examples=tuple(rows.tolist()))
 
 
 def _row_sets(fit: Regression, context: Context) -> Iterator[RowSet]:

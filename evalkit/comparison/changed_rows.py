@@ -29,8 +29,8 @@ def changed_rows(
     pictures = sources[side].pictures if images else None
     shares = _shares(groups, room_for(pictures, own[side], pictured))
     chosen = [
-        choose_mistakes(*args, None, share)
-        for *args, share in zip((new, base, new), groups, shares, strict=True)
+        choose_mistakes(table, group, None, share)
+        for table, group, share in zip((new, base, new), groups, shares, strict=True)
     ]
     shown = np.concatenate(chosen)
     held = np.concatenate([group[:share] for group, share in zip(groups, _shares(groups, most), strict=True)])

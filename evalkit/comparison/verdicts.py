@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from evalkit.analysis.slices.units import readable_metric
 from evalkit.comparison.changes import ClassChange, ComparedRun, Outcome, RunComparison
 from evalkit.errors import counted
 from evalkit.formatting import number, p_value, percent
@@ -59,7 +60,7 @@ def judge(
         scope = " on training rows" if on_training_rows else ""
         if not (base.complete and one.run.complete):
             scope += " as far as an incomplete run shows"
-        yield replace(one, verdict=_verdict(one, base, scope, deciding, len(found)))
+        yield replace(one, verdict=_verdict(one, base, scope, deciding, task, len(found)))
 
 
 def _overall(outcomes: set[Outcome]) -> Outcome:
@@ -91,13 +92,15 @@ def _marked(entry: ClassChange, p: float) -> ClassChange:
     return replace(entry, p_adjusted=p, outcome=direction if p < ALPHA else "unclear")
 
 
-def _verdict(one: RunComparison, base: ComparedRun, scope: str, deciding: Sequence[Metric], runs: int) -> str:
+def _verdict(
+    one: RunComparison, base: ComparedRun, scope: str, deciding: Sequence[Metric], task: Task, runs: int
+) -> str:
     """It cites the first deciding metric, and the others unless that one settles the matter alone."""
     claim = _CLAIMS[one.outcome]
     is_settled = one.outcome != "unclear" and one.marks[deciding[0].name] == one.outcome
     telling = [metric for metric in deciding[1:] if one.untested or one.marks[metric.name] != "unclear"]
     cited = [deciding[0], *([] if is_settled else telling)]
-    evidence = ", and ".join(_evidence(one, metric, runs) for metric in cited)
+    evidence = ", and ".join(_evidence(one, metric.name, task, runs) for metric in cited)
     text = f"{one.run.name} {claim} {base.name}{scope}: {evidence}"
     if one.untested:
         return f"{text}, but {one.untested}."
@@ -106,8 +109,9 @@ def _verdict(one: RunComparison, base: ComparedRun, scope: str, deciding: Sequen
     return f"{text}." if one.outcome == "unclear" else f"{text}. {ABOUT_MODELS}"
 
 
-def _evidence(one: RunComparison, metric: Metric, runs: int) -> str:
-    change, p = one.metrics[metric.name], one.tests[metric.name]
+def _evidence(one: RunComparison, tested: str, task: Task, runs: int) -> str:
+    metric = task.all_metrics[readable_metric(tested)]
+    change, p = one.metrics[metric.name], one.tests[tested]
     before, after = (
         percent(value, 2) if metric.is_share else number(value) for value in (change.base, change.new)
     )

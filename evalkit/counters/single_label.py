@@ -92,7 +92,8 @@ class SingleLabelCounter:
         declared, threshold = self.rules.score_kind, self.rules.threshold
         if declared is None and threshold is not None and not 0 < threshold < 1:
             declared = "logits"  # no one cuts probabilities there, and logits may all happen to lie in 0..1
-        kind = settled_kind(batch.scores, declared, self._scores and self._scores.kind, threshold is None)
+        so_far = self._scores.kind if self._scores else None
+        kind = settled_kind(batch.scores, declared, so_far, threshold is None)
         self._scores = self._scores or ScoreTally(len(batch.classes), kind)
         self._scores.add(batch.scores, batch.target, batch.predicted, batch.weight)
 

@@ -144,7 +144,7 @@ class Recorder:
         if writer is not None:
             error = error or (InputError("Rows were lost.") if self._unsound else None)
             with never_raising("cannot save the run"):
-                writer.__exit__(error and type(error), error, None)
+                writer.__exit__(type(error) if error else None, error, None)
 
     def report(self) -> None:
         """On one rank, once all have closed: save the report in the run's folder."""

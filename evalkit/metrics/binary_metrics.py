@@ -38,7 +38,8 @@ def _flagged_change(pair: PairedRows, among_positives: bool) -> Estimate:
     rows = np.flatnonzero(_is_positive(pair.base) == among_positives)
     if not len(rows):
         return Estimate(np.nan)
-    return pair.sampling.take(rows).paired(*(flagged[rows] for flagged in pair.both(_is_flagged)))
+    base, new = pair.both(_is_flagged)
+    return pair.sampling.take(rows).paired(base[rows], new[rows])
 
 
 def _specificity_change(pair: PairedRows) -> Estimate:

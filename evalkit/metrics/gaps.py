@@ -33,7 +33,7 @@ def largest_gap(levels: Mapping[str, Estimate]) -> Gap | None:
     return Gap(names[j], names[i], Estimate(float(size), float(size - down[i, j]), float(size + up[i, j])))
 
 
-def clearest_gap(levels: Mapping[str, Estimate], tests: int) -> Gap | None:
+def clearest_gap(levels: Mapping[str, Estimate], tests: float) -> Gap | None:
     """The gap that is furthest beyond chance as one of that many `tests`, if any is."""
     names, gaps, down, up = _pairs(levels, tests)
     least = np.nan_to_num(gaps - down)
@@ -46,7 +46,7 @@ def clearest_gap(levels: Mapping[str, Estimate], tests: int) -> Gap | None:
 
 
 def _pairs(
-    levels: Mapping[str, Estimate], tests: int
+    levels: Mapping[str, Estimate], tests: float
 ) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
     """The levels that have a value, and for each over each other the gap and the two arms of its interval."""
     names = [name for name, estimate in levels.items() if np.isfinite(estimate.value)]

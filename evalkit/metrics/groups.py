@@ -57,7 +57,7 @@ class Groups:
         """Each unit's sum of (N,) values, or its number of rows."""
         return np.bincount(self.units, values, self.width)
 
-    def inflated(self, totals: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    def inflated(self, totals: np.ndarray, squares: np.ndarray | float) -> np.ndarray:
         """Sums of squared weights times Kish's design effect, given the (units, ...) `totals` of those weights."""
         return (1 - self.correlation) * squares + self.correlation * np.square(totals, dtype=float).sum(
             axis=0

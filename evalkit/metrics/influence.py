@@ -41,7 +41,7 @@ def linearised_metric(
 
     def compute(rows: RowTable) -> Estimate | None:
         found = figure(rows)
-        return found and found.estimate(rows.sampling, facts.get("bounds", (0, 1)))
+        return found.estimate(rows.sampling, facts.get("bounds", (0, 1))) if found else None
 
     def paired(pair: PairedRows) -> Estimate | None:
         base, new = figure(pair.base), figure(pair.new)

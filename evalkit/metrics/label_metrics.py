@@ -97,7 +97,7 @@ LABEL_METRICS = (
         "Superclass accuracy",
         "The share of rows predicted as a class with the right parent.",
         better="higher",
-        compute=lambda rows: rows.hierarchy and rows.sampling.proportion(_has_right_parent(rows)),
+        compute=lambda rows: rows.sampling.proportion(_has_right_parent(rows)) if rows.hierarchy else None,
         paired=lambda pair: pair.change(_has_right_parent),
     ),
     Metric(

@@ -9,6 +9,8 @@ from evalkit.formatting import number, percent, signed
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.rows import PairedRows, RowTable
 
+_SURNAMES = ("Brier", "Cohen's", "Hamming")
+
 
 @dataclass(frozen=True)
 class Metric[Value]:
@@ -35,7 +37,9 @@ class Metric[Value]:
     @property
     def phrase(self) -> str:
         """The title as it is written inside a sentence."""
-        return self.title.lower() if self.title[1:].islower() else self.title
+        first = self.title.split()[0]
+        is_plain_word = first[1:].islower() and first not in _SURNAMES
+        return self.title[0].lower() + self.title[1:] if is_plain_word else self.title
 
     def badness(self, value: float) -> float:
         """A number that is lower for a better value."""

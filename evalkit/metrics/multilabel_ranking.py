@@ -123,8 +123,9 @@ def rank_labels(
     count = partial(_count_negatives, [(pool.keys, pool.bounds) for pool in pools], dtype)
     # Every block looks up all the positives, so blocks are as large as memory and the threads allow.
     cells = min(SORTED_CELLS, max(math.ceil(n / scores.threads) * k, 1 << 20))
-    columns = [true, sets.unknown, *([] if weights is None else [weights])]
-    counts = np.split(scores.sum(count, *columns, description="Ranking", cells=cells), len(pools), axis=1)
+    weighing = [] if weights is None else [weights]
+    joined = scores.sum(count, true, sets.unknown, *weighing, description="Ranking", cells=cells)
+    counts = np.split(joined, len(pools), axis=1)
     has_negatives = true.by_label() + sets.unknown.by_label() < n
     total = n if weights is None else weights.sum()
     negatives = (total - true.by_label(weights) - sets.unknown.by_label(weights)) * has_negatives
@@ -222,7 +223,7 @@ def _spread(ordered: np.ndarray, count: int) -> np.ndarray:
 
 def label_rankings(rows: RowTable) -> LabelRankings | None:
     """None without scores. Ask for it through `rows.cached`."""
-    return rows.scores and LabelRankings(rows)
+    return LabelRankings(rows) if rows.scores else None
 
 
 def _label_aucs(rows: RowTable) -> list[Estimate] | None:
@@ -236,12 +237,12 @@ def _label_aucs(rows: RowTable) -> list[Estimate] | None:
 
 def _label_precisions(rows: RowTable) -> list[Estimate] | None:
     rankings = rows.cached(label_rankings)
-    return rankings and rankings.precisions()
+    return rankings.precisions() if rankings else None
 
 
 def _figure(average: str, figure: int, rows: RowTable) -> Linearised | None:
     rankings = rows.cached(label_rankings)
-    return rankings and getattr(rankings, average)[figure]
+    return getattr(rankings, average)[figure] if rankings else None
 
 
 ROC_AUC = Metric(

@@ -43,11 +43,12 @@ def _quadratic_kappa(rows: RowTable) -> Linearised | None:
     average = rows.sampling.average
     true, predicted = rows.cached(graded)
     observed = (predicted - true) ** 2
-    # Each row's truth against every prediction, and its prediction against every truth.
-    by_chance = sum(
-        (own - average(other)) ** 2 + average((other - average(other)) ** 2)
-        for own, other in ((true, predicted), (predicted, true))
-    )
+
+    def against_all(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """The mean squared distance from each of `own` to every one of `other`."""
+        return (own - average(other)) ** 2 + average((other - average(other)) ** 2)
+
+    by_chance = against_all(true, predicted) + against_all(predicted, true)
     expected = average(by_chance) / 2
     if not expected > 1e-12 * step(rows.grades) ** 2:
         return Linearised(math.nan, observed)

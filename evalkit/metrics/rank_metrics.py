@@ -103,7 +103,7 @@ class RankAverage:
 
 def macro_average(rows: RowTable) -> RankAverage | None:
     rankings = rows.cached(class_rankings)
-    return rankings and RankAverage(rows, rankings, range(len(rankings.classes)))
+    return RankAverage(rows, rankings, range(len(rankings.classes))) if rankings else None
 
 
 def positive_average(rows: RowTable) -> RankAverage | None:
@@ -118,7 +118,7 @@ def rank_metric(
 
     def compute(rows: RowTable) -> Estimate | None:
         found = rows.cached(average)
-        return found and found.estimate(figure)
+        return found.estimate(figure) if found else None
 
     def paired(pair: PairedRows) -> Estimate | None:
         base, new = pair.base.cached(average), pair.new.cached(average)

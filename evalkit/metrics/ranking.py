@@ -175,7 +175,7 @@ class OneVsRest:
     def misplaced(self) -> float:
         """The rows, on the side that has fewer, that score on the wrong side of some other row."""
         lowest = self._alarms[0] * len(self.keys) / self.positives
-        return min(np.count_nonzero(self.under < self.negatives * (1 - 1e-12)), float(lowest))
+        return min(float(np.count_nonzero(self.under < self.negatives * (1 - 1e-12))), float(lowest))
 
     def roc_auc_estimate(self, design_effect: float = 1) -> Estimate:
         """With the variance of DeLong, DeLong and Clarke-Pearson (1988), times `design_effect`."""

@@ -101,8 +101,10 @@ def _margins(sampling: Sampling, target: np.ndarray, predicted: np.ndarray, k: i
 
 def _shifts(margins: Margins, ignored: int | None) -> dict[str, np.ndarray]:
     """How far each average falls when each unit is left out."""
-    whole = rates.averages(*(margin.overall for margin in margins), ignored)
-    left = rates.averages(*(margin.overall - margin.by_unit for margin in margins), ignored)
+    hits, support, predicted = (margin.overall for margin in margins)
+    whole = rates.averages(hits, support, predicted, ignored)
+    hits, support, predicted = (margin.overall - margin.by_unit for margin in margins)
+    left = rates.averages(hits, support, predicted, ignored)
     return {name: np.nan_to_num(whole[name] - left[name]) for name in whole}
 
 

@@ -75,7 +75,7 @@ class Sampling:
     def proportion(self, hits: np.ndarray) -> Estimate:
         """The share of (N,) booleans that are true; NaN without rows."""
         if self.is_plain:
-            share = float(ratio(np.count_nonzero(hits), len(hits)))
+            share = float(ratio(int(np.count_nonzero(hits)), len(hits)))
             return Estimate(share, *map(float, wilson(share, len(hits))))
         return self.shares(hits, np.zeros(len(hits), np.int8), 1)[0]
 

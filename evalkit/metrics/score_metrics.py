@@ -35,7 +35,7 @@ def _top_k(k: int) -> Metric[Estimate]:
 
 def _ece(rows: RowTable) -> Estimate | None:
     gaps = rows.cached(binned_gaps)
-    return gaps and gaps.ece()
+    return gaps.ece() if gaps else None
 
 
 def _ece_change(pair: PairedRows) -> Estimate:

@@ -126,9 +126,11 @@ def _perturbed(live: LiveRun) -> PerturbedPredictions:
     size = int(np.clip(PERTURBED_PIXELS // live.source.first().shape[2:].numel(), *PERTURBED_ROWS))
     rows = _sample(np.ones(len(live.table), bool), size)
     inputs, random = live.inputs(rows), torch.Generator().manual_seed(0)
-    predicted = [
-        live.predicted(inputs, lambda pixels, edit=edit: edit(pixels, random), f"Robustness: {name}")
-        for name, edit in PERTURBATIONS.items()
-    ]
+
+    def predicted(name: str) -> np.ndarray:
+        edit = PERTURBATIONS[name]
+        return live.predicted(inputs, lambda pixels: edit(pixels, random), f"Robustness: {name}")
+
+    changed = np.stack([predicted(name) for name in PERTURBATIONS])
     names = np.array(list(PERTURBATIONS))
-    return PerturbedPredictions(names, live.ids(rows), live.table.predicted[rows], np.stack(predicted))
+    return PerturbedPredictions(names, live.ids(rows), live.table.predicted[rows], changed)

@@ -14,7 +14,7 @@ from evalkit.models.sources import IndexedSource, Source
 from evalkit.runs import arrow
 from evalkit.runs.examination import NearestRows
 from evalkit.runs.images import codec
-from evalkit.runs.run import TRAINING_SPLITS, Run
+from evalkit.runs.run import Run
 
 MOST_ROWS = 20_000  # that get neighbours; mistakes come first
 _HELD = 4096  # training rows that are searched at once
@@ -37,9 +37,9 @@ def nearest_rows(
     for batch in training.batches("Embedding the training data"):
         labels.append(target(training, batch.labels))
         embeddings = live.model.logits_and_embeddings(batch.inputs)[1]
-        held.append(
-            np.where(labels[-1][:, None] >= 0, embeddings, np.nan)
-        )  # a row needs a label to be of use
+        if embeddings is None:
+            return None
+        held.append(np.where(labels[-1][:, None] >= 0, embeddings, np.nan))  # only labelled rows are of use
         positions.append(batch.positions)
         if sum(map(len, held)) >= _HELD:
             search.add(np.concatenate(held))
@@ -70,9 +70,8 @@ def nearest_rows(
 
 def _logged_ids(run: Run, labels: np.ndarray, rows: np.ndarray) -> list[int] | list[str] | None:
     """The ids by which the run knows these training rows, if it has logged the same ones in the same order."""
-    for known in (*run.references, *run.others):
-        is_training = str(known.split).lower() in TRAINING_SPLITS
-        if is_training and known.ids is not None and np.array_equal(known.target, labels):
+    for known in run.training:
+        if known.ids is not None and np.array_equal(known.target, labels):
             return arrow.take(known.ids, rows).to_pylist()
     return None
 
@@ -89,8 +88,13 @@ def _embeddings(live: LiveRun, rows: np.ndarray) -> np.ndarray | None:
             return queries
     positions = live.positions(rows)
     batches = live.source.batches("Embedding", np.sort(positions))
-    embeddings = np.concatenate([live.model.logits_and_embeddings(batch.inputs)[1] for batch in batches])
-    return embeddings[np.argsort(np.argsort(positions))]
+    pieces = []
+    for batch in batches:
+        embeddings = live.model.logits_and_embeddings(batch.inputs)[1]
+        if embeddings is None:
+            return None
+        pieces.append(embeddings)
+    return np.concatenate(pieces)[np.argsort(np.argsort(positions))]
 
 
 def _thumbnails(live: LiveRun, training: Source, positions: np.ndarray) -> dict[int, bytes]:

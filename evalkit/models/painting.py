@@ -39,7 +39,7 @@ class RegionPainter:
         return inpainted(pixels, self._regions(len(pixels), control))
 
     def paint_in(self, pixels: Tensor, control: bool) -> Tensor:
-        donors = self._marked[self._random.integers(len(self._marked), size=len(pixels))]
+        donors = self._drawn(self._marked, len(pixels))
         return torch.where(self._regions(len(pixels), control), donors, pixels)
 
     def _regions(self, n: int, control: bool) -> Tensor:
@@ -51,7 +51,10 @@ class RegionPainter:
         moved = torch.stack([region.roll(shift, dims=(1, 2)) for shift in shifts])
         overlaps = (moved & region).sum(dim=(1, 2, 3))
         apart = moved[overlaps <= overlaps.sort().values[len(overlaps) // 10]] & ~region
-        return apart[self._random.integers(len(apart), size=n)]
+        return self._drawn(apart, n)
+
+    def _drawn(self, items: Tensor, n: int) -> Tensor:
+        return items[self._random.integers(len(items), size=n).tolist()]
 
 
 class OverallPainter:
@@ -82,7 +85,7 @@ def inpainted(pixels: Tensor, holes: Tensor) -> Tensor:
     known = (~holes).float()
     if known.all() or max(pixels.shape[2:]) == 1:
         return pixels
-    halved = [(side + 1) // 2 for side in pixels.shape[2:]]
+    halved = (pixels.shape[2] + 1) // 2, (pixels.shape[3] + 1) // 2
     weights = functional.adaptive_avg_pool2d(known, halved)
     coarse = functional.adaptive_avg_pool2d(pixels * known, halved) / weights.clamp(min=1e-6)
     smooth = functional.interpolate(inpainted(coarse, weights == 0), pixels.shape[2:], mode="bilinear")

@@ -41,9 +41,10 @@ def find_scale(inputs: Tensor, transform: Transform | None) -> PixelScale | None
         return None
     inputs = inputs.cpu().float()
     low, high = float(inputs.min()), float(inputs.max())
-    ranges = [_probed_range(transform, inputs.shape[1:], mode) for mode in ("L", "RGB")] if transform else []
-    ranges += [(0, 1), (-1, 1)] + [(0, 255)] * (high > 16)
-    for black, white in filter(None, ranges):
+    probed = [_probed_range(transform, inputs.shape[1:], mode) for mode in ("L", "RGB")] if transform else []
+    usual = [(0, 1), (-1, 1), (0, 255)] if high > 16 else [(0, 1), (-1, 1)]
+    ranges: list[tuple[Tensor | int, Tensor | int]] = [*filter(None, probed), *usual]
+    for black, white in ranges:
         scale = PixelScale(
             *(torch.as_tensor(end).float().reshape(-1, 1, 1) for end in (black, white - black))
         )

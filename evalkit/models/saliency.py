@@ -47,7 +47,7 @@ def _layer_maps(model: Classifier, layer: Layer, inputs: Tensor, classes: Tensor
     activations, gradients = read_layer(model, layer, inputs, classes)
     if layer is INPUT:  # a pixel's value means nothing in itself, and black may be the mark
         activations = activations - activations.mean(dim=(2, 3), keepdim=True)
-    shape = [min(side, LARGEST_MAP) for side in activations.shape[2:]]
+    shape = min(activations.shape[2], LARGEST_MAP), min(activations.shape[3], LARGEST_MAP)
     maps = {
         name: formula(activations, gradients).cpu().nan_to_num(0, 0, 0) for name, formula in FORMULAS.items()
     }
@@ -59,9 +59,9 @@ def saliency_maps(
 ) -> SaliencyMaps | None:
     """Maps of what speaks for each of N inputs' `predicted` class. None for a model that gives no gradients."""
     classes = torch.from_numpy(predicted.astype(np.int64))
-    order = np.random.default_rng(0).permutation(len(inputs))
+    order = np.random.default_rng(0).permutation(len(inputs)).tolist()
     choosing = order[: min(CHOOSING, max(len(order) // 3, 1))]
-    tested = np.sort(order[len(choosing) :][:TESTING])
+    tested = sorted(order[len(choosing) :][:TESTING])
     method = choose_method(model, scale, inputs[choosing], classes[choosing])
     if method is None:
         return None

@@ -156,9 +156,12 @@ class IterableSource(Source):
         started, self._started = self._started, None
         batches = self._all() if started is None else chain(started[:1], started[1])
         for batch in track(batches, description, None):
-            wanted = slice(None) if positions is None else np.isin(batch.positions, positions)
-            if len(batch.positions[wanted]):
-                yield Batch(*(values[wanted] for values in batch))
+            if positions is not None:
+                wanted = np.isin(batch.positions, positions)
+                inputs = batch.inputs[torch.from_numpy(wanted)]
+                batch = Batch(inputs, batch.labels[wanted], batch.positions[wanted])
+            if len(batch.positions):
+                yield batch
 
     def _all(self) -> Iterator[Batch]:
         done = 0
@@ -220,7 +223,7 @@ def data_source(data: Any, transform: Transform | None, model_transform: Transfo
         and all(isinstance(one, Tensor | np.ndarray) for one in data)
     ):
         check_length("the labels", len(data[1]), len(data[0]))
-        return IndexedSource(torch_data.StackDataset(*data), transform)  # type: ignore[call-overload]
+        return IndexedSource(torch_data.StackDataset(*data), transform)
     if isinstance(data, list | tuple) and data and np.ndim(_parts(data[0])[1]):
         return IterableSource(data, transform, is_batched=True)
     if (

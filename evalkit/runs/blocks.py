@@ -31,6 +31,12 @@ class Source(Protocol):
     def pieces(self) -> Iterator[np.ndarray]: ...
 
 
+class Column(Protocol):
+    """One value a row, such as an array or sets of labels."""
+
+    def __getitem__(self, rows: slice, /) -> Any: ...
+
+
 @dataclass(frozen=True)
 class ArraySource:
     array: np.ndarray
@@ -110,7 +116,7 @@ class Matrix:
     def sum[T](
         self,
         function: Callable[..., T],
-        *columns: np.ndarray,
+        *columns: Column,
         description: str = "Scoring",
         cells: int = CELLS,
     ) -> T:
@@ -179,9 +185,7 @@ def _blocks(sources: Sequence[Source], rows: int) -> Iterator[np.ndarray]:
                 block, filled, left = None, 0, left - size
 
 
-def _work[T](
-    function: Callable[..., T], sources: Sequence[Source], rows: int, columns: list[np.ndarray]
-) -> T:
+def _work[T](function: Callable[..., T], sources: Sequence[Source], rows: int, columns: list[Column]) -> T:
     results = (
         function(block, *(column[i * rows : (i + 1) * rows] for column in columns))
         for i, block in enumerate(_blocks(sources, rows))

@@ -141,6 +141,12 @@ class Run:
         """A validation split other than the one being reported."""
         return next((rows for rows in self.others if (rows.split or "").lower() in VALIDATION_SPLITS), None)
 
+    @property
+    def training(self) -> list[Rows | Reference]:
+        """The references and the other splits that hold training rows."""
+        known: list[Rows | Reference] = [*self.references, *self.others]
+        return [rows for rows in known if (rows.split or "").lower() in TRAINING_SPLITS]
+
     def on(self, executor: Executor | None) -> Run:
         """The same run, with the work on its scores going through `executor`."""
 

@@ -47,10 +47,8 @@ def _pool(_: Run, rows: Rows, pooling: Pooling) -> Rows:
     if given is not None:
         cells, places = np.unique(pooling.codes[given.rows] * given.width + given.labels, return_inverse=True)
         won = cells[np.bincount(places, pooling.weights[given.rows]) > 0.5 + 1e-9]
-        given = (
-            LabelSets.of_pairs(*np.divmod(won, given.width), len(pooled), given.width)
-            - pooled.label_sets.unknown
-        )
+        groups, labels = np.divmod(won, given.width)
+        given = LabelSets.of_pairs(groups, labels, len(pooled), given.width) - pooled.label_sets.unknown
     scores = rows.scores and Matrix.of(pooling.mean_scores(rows.scores))
     return replace(pooled, scores=scores, label_sets=replace(pooled.label_sets, predicted=given))
 

@@ -100,3 +100,36 @@ def test_regression_findings():
 def test_training_findings(train, val, kept, codes):
     history = {"epoch": np.arange(1.0, len(val) + 1), "loss": np.array(train), "val_loss": np.array(val)}
     assert [finding.code for finding in training_findings(training(history, kept))] == codes
+
+
+@pytest.mark.parametrize("wild", [0, 1, 3])
+def test_rows_that_hold_the_squared_error_are_named(wild):
+    target = np.arange(1000) / 7
+    error = np.where(np.arange(1000) % 2, 2.0, -2.0)
+    error[10 : 10 + wild] = 100
+    evaluation = evaluate(predicted=target + error, target=target, task="regression")
+    texts = [finding.text for finding in evaluation.results.findings if finding.code == "outliers"]
+    if wild == 1:  # 10,000 of 13,996
+        assert texts == [
+            "1 row holds 71.4% of the squared error, which can hide weak slices. The other rows have an RMSE of 2.00."
+        ]
+    assert (len(evaluation.rows(finding="outliers")) if texts else 0) == {0: 0, 1: 1, 3: 2}[wild]
+
+
+def test_a_neighbouring_grade_is_no_label_suspect():
+    rng = np.random.default_rng(1)
+    grade = rng.choice(5, 3000, p=[0.5, 0.15, 0.2, 0.1, 0.05])
+    logits = -(((grade + rng.normal(0, 0.7, 3000))[:, None] - np.arange(5)) ** 2)
+    wrong = np.flatnonzero(grade == 0)[:20]
+    grade[wrong] = 4
+    found = evaluate(logits=logits, target=grade, ordinal=True).results.suspects
+    assert len(found.rows) < 0.03 * 3000 and np.isin(wrong, found.rows).sum() >= 15
+
+
+def test_positives_that_never_reach_the_threshold_get_advice_that_works():
+    rng = np.random.default_rng(0)
+    target = np.arange(5000) < 50
+    given = {"target": target * 1, "probs": 1 / (1 + np.exp(13 - 5 * target - rng.standard_normal(5000)))}
+    (text,) = (one.text for one in evaluate(**given).results.findings if one.code == "never-predicted")
+    assert "--choose-threshold f1" in text
+    assert evaluate(**given, choose_threshold="f1").summary()["recall"] > 0.8

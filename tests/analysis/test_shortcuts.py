@@ -140,3 +140,13 @@ def test_the_search_loads_no_torch(tmp_path):
         "assert not {'torch', 'pandas', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_what_a_shortcut_explains_is_not_blamed_on_the_labels():
+    predicted = np.where(IS_MARKED, 1, TARGET)
+    flipped = np.flatnonzero(~IS_MARKED & (TARGET == 0))[:5]
+    predicted[flipped] = 2
+    probs = np.eye(3)[predicted] * 0.97 + 0.01
+    evaluation = evaluate(target=TARGET, probs=probs, images=PICTURES, classes=CLASSES)
+    assert evaluation.results.findings[0].code == "shortcut"
+    assert set(evaluation.results.suspects.rows) == set(flipped)

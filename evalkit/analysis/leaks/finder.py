@@ -147,7 +147,8 @@ def _each_once(pairs: np.ndarray) -> np.ndarray:
 
 def _run(context: Context) -> Leaks | Skipped:
     run, settings = context.run, context.settings
-    if run.rows.pictures is None:
+    pictures = run.rows.pictures
+    if pictures is None:
         return Skipped("Pictures and leaks", "Needs a column of picture paths, or the pictures themselves.")
     if context.surveys:
         with_pictures = settings.images and settings.depth == "gallery"
@@ -157,10 +158,12 @@ def _run(context: Context) -> Leaks | Skipped:
         leaks = find_leaks(run, context.surveys, with_pictures, context.task.conflict_gap(run.rows.target))
         left_out = [one.split for one in run.references if one.hashes is None and one.pictures is not None]
         left_out += [
-            one.split for one in run.others if one.pictures is not None and one.split not in context.surveys
+            one.split or ""
+            for one in run.others
+            if one.pictures is not None and one.split not in context.surveys
         ]
         return replace(leaks, unchecked=tuple(left_out))
-    if costly(run.rows.pictures):
+    if costly(pictures):
         return Skipped("Leaks and picture traits", "Would decode every picture; add --check-pictures.")
     return Skipped(
         "Pictures and leaks", "No picture could be read; --images names the folder that they are in."

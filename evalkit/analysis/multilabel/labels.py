@@ -1,7 +1,7 @@
 """How the model does on each label."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -144,12 +144,14 @@ def _threshold_findings(curves: tuple[LabelCurve | None, ...], context: Context)
         yield Finding("poor-thresholds", text, "classes", priority=15)
 
 
-PER_LABEL = replace(
-    PER_CLASS,
-    run=_run,
+PER_LABEL = Analysis(
+    PER_CLASS.key,
+    _run,
     section=Section("classes", "Labels"),
     findings=_findings,
     to_json=_to_json,
     tables={"classes": _table},
+    empty=(),
+    is_cheap=True,
 )
 LABEL_CURVES = Analysis("label_curves", _curves, findings=_threshold_findings, to_json=no_keys, empty=())

@@ -99,11 +99,11 @@ def choose_thresholds(
         choice = ThresholdChoice(rule.text, None, len(rows), int(parts.max()) + 1)
     for k, column in enumerate(_columns(run.rows)):
         if parts is None:
-            used = np.array(chosen[k])
+            used: np.ndarray = np.array(chosen[k])
         else:
             chosen.append(column.choose(rule, weights))
-            used = np.array([column.choose(rule, weights, parts != part) for part in range(choice.parts)])
-            used = used[parts[column.rows]]
+            by_part = [column.choose(rule, weights, parts != part) for part in range(choice.parts)]
+            used = np.array(by_part)[parts[column.rows]]
         unmet += [run.classes[k]] * bool(np.isnan(used).any())
         given.append(
             column.rows[column.scores > np.where(np.isnan(used), fallback, used).astype(column.scores.dtype)]

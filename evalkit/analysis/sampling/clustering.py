@@ -31,7 +31,7 @@ def errors_cluster(codes: np.ndarray, score: np.ndarray, strata: np.ndarray, kno
     owners, totals, counts = codes, excess, np.ones(len(codes))
     if known is not None:
         keys, parts = np.unique(codes * known.width + known.units[kept], return_inverse=True)
-        owners, totals, counts = keys // known.width, np.bincount(parts, excess), np.bincount(parts)
+        owners, totals, counts = keys // known.width, np.bincount(parts, excess), np.bincount(parts, counts)
     variances = counts * (1 + (counts - 1) * (known.correlation if known else 0))
     variances *= (totals @ totals) / variances.sum()
     if not variances.any():

@@ -48,7 +48,7 @@ def choose_design(run: Run, rows: RowTable, strata: Strata, settings: Settings) 
         taken = {weight, fold, *(column.name for column in named)}
         inferred = finder.wider_than(group, [name for name in run.rows.metadata if name not in taken])
     group = inferred or group
-    sampling = Sampling(weights, group and finder.groups(group))
+    sampling = Sampling(weights, finder.groups(group) if group else None)
     return Design(sampling, None if weights is None else weight, fold, group, inferred is not None, named)
 
 
@@ -81,7 +81,7 @@ class _GroupFinder:
         table, found = self.rows.take(sample), None
         score, strata = tested_score(table.loss), self.strata(table.target)
         for name in sorted(names, key=lambda name: -codes[name].max()):
-            known = group and self.groups(group).take(sample)
+            known = self.groups(group).take(sample) if group else None
             if errors_cluster(codes[name], score, strata, known) and not self._restates(name, sample, table):
                 column = GroupColumn(name, columns.group_codes(self.metadata[name]), is_stated=False)
                 if group is None or self.design_effect(column) > self.design_effect(group):

@@ -15,7 +15,7 @@ from evalkit.analysis.sampling.columns import GroupColumn, sorted_codes
 from evalkit.errors import Advice, counted
 from evalkit.formatting import percent
 from evalkit.runs import arrow
-from evalkit.runs.run import TRAINING_SPLITS, Run
+from evalkit.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,8 @@ def _run(context: Context) -> SamplingSummary | None:
         worth = n if effect < 1.05 else min(round(float(f"{n / effect:.2g}")), n)
         phrase += f", worth about {counted(worth, 'independent row')}"
     explanation = " ".join(_explanation(context))
-    return SamplingSummary(
-        group and group.name, design.weight, count, effect, sampling.has_intervals, phrase, explanation
-    )
+    name = group.name if group else None
+    return SamplingSummary(name, design.weight, count, effect, sampling.has_intervals, phrase, explanation)
 
 
 def _counted(count: int, group: GroupColumn) -> str:
@@ -113,8 +112,8 @@ def _find_overlaps(context: Context) -> tuple[Overlap, ...]:
 def _in_training(run: Run, column: str) -> Iterator[tuple[str, np.ndarray]]:
     """For each training split, the reported rows whose value of `column` it has too."""
     own = run.rows.metadata[column]
-    for other in () if run.rows.is_training else (*run.others, *run.references):
-        if (other.split or "").lower() in TRAINING_SPLITS and column in other.metadata:
+    for other in () if run.rows.is_training else run.training:
+        if column in other.metadata:
             theirs = sorted_codes(other.metadata[column])[0]
             pair = (
                 (own, theirs)

@@ -10,7 +10,7 @@ from evalkit.analysis.shortcuts.search import Suspect
 from evalkit.metrics.sampling import Sampling
 from evalkit.runs.examination import PaintTrial
 from evalkit.runs.images.survey import GREY, PLANES, costly, survey
-from evalkit.runs.run import TRAINING_SPLITS, Reference, Rows
+from evalkit.runs.run import Reference, Rows
 
 TRAINING_SAMPLE = 500  # pictures of the class, and of the others, where all would take long to decode
 LEAST_EFFECT = 0.05  # the share of pictures by which an edit must outdo its control
@@ -33,8 +33,8 @@ class EditEffect:
 
 
 def training_shares(suspect: Suspect, context: Context) -> TrainingShares | None:
-    for rows in (*context.run.references, *context.run.others):
-        if (rows.split or "").lower() in TRAINING_SPLITS and (found := _sketched(rows, suspect)):
+    for rows in context.run.training:
+        if found := _sketched(rows, suspect):
             target, sketches, readable = found
             has_trait, in_class = (
                 suspect.trait.holds(sketches)[readable],
@@ -89,7 +89,7 @@ def edit_effects(suspect: Suspect, context: Context) -> tuple[EditEffect, EditEf
 def _is_about(trial: PaintTrial, suspect: Suspect) -> bool:
     """Other options may move a trait's outline by a cell or two."""
     extent = suspect.trait.extent
-    overlap = np.count_nonzero(trial.cells & extent) / np.count_nonzero(trial.cells | extent)
+    overlap = float(np.count_nonzero(trial.cells & extent) / np.count_nonzero(trial.cells | extent))
     return (trial.predicted, trial.quality) == (suspect.predicted, suspect.trait.quality) and overlap >= 0.5
 
 

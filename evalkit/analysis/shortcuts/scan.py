@@ -46,7 +46,7 @@ class Scan:
             for i in np.flatnonzero(rates[:, true]):
                 expected[i] += rates[i, true] * counts
         for (favoured, seen), own in zip(self._counts(wrong, predicted), expected, strict=True):
-            self._strengths[favoured] = likelihood_ratio(seen, own, given[favoured])
+            self._strengths[favoured] = likelihood_ratio(seen, own, int(given[favoured]))
 
     @property
     def classes(self) -> list[int]:

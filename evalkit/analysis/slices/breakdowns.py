@@ -25,6 +25,7 @@ from evalkit.runs.blocks import Matrix
 
 MOST_LEVELS = binning.MOST_CODES  # the rarer values share one more
 IN_MEMORY = 50_000_000  # scores; each level costs a pass over any that are on disk, so more are left out
+LEADING_SHARE = 0.75  # of the allowed false alarms, for the first metric; the others share the rest
 _DECILES = tuple(range(10, 100, 10))
 
 
@@ -147,15 +148,19 @@ def _run(context: Context) -> tuple[Breakdown, ...]:
 def _findings(breakdowns: tuple[Breakdown, ...], context: Context) -> Iterator[Finding]:
     """For each column, the first of its metrics in which two levels clearly differ."""
     for one in breakdowns:
-        tests = len(breakdowns) * max(len(one.gaps), 1)
-        gaps = {name: clearest_gap(_by_value(one.levels, name), tests) for name in one.gaps}
-        for name, gap in [(name, gap) for name, gap in gaps.items() if gap][:1]:
+        for position, name in enumerate(one.gaps):
+            share = (1 - LEADING_SHARE) / (len(one.gaps) - 1) if position else LEADING_SHARE
+            gap = clearest_gap(_by_value(one.levels, name), len(breakdowns) / share)
+            if gap is None:
+                continue
             metric, levels = context.task.all_metrics[name], {level.value: level for level in one.levels}
             worse, better = levels[gap.lowest], levels[gap.highest]
             if metric.better != "higher" and abs(better.metrics[name].value) > abs(worse.metrics[name].value):
                 worse, better = better, worse
+            is_largest = (gap.lowest, gap.highest) == (one.gaps[name].lowest, one.gaps[name].highest)
+            lead = f"{metric.title} differs by {one.column}:" + ("" if is_largest else " most clearly,")
             text = (
-                f"{metric.title} differs by {one.column}: {metric.format(worse.metrics[name].value)} for "
+                f"{lead} {metric.format(worse.metrics[name].value)} for "
                 f"{worse.value}, against {metric.format(better.metrics[name].value)} for {better.value}."
             )
             yield Finding(
@@ -167,6 +172,7 @@ def _findings(breakdowns: tuple[Breakdown, ...], context: Context) -> Iterator[F
                 rows=worse.rows,
                 examples=worse.examples,
             )
+            break
 
 
 def _row_sets(breakdowns: tuple[Breakdown, ...], _: Context) -> Iterator[RowSet]:

@@ -27,7 +27,7 @@ def _run(context: Context) -> Slices | Skipped:
     traits = survey.traits if survey else None
     design = context.design
     metadata = {name: column for name, column in source.metadata.items() if name != design.weight}
-    group = design.group and design.group.name
+    group = design.group.name if design.group else None
     rows, strata = context.rows, context.task.strata
     slices = search_slices(rows, strata, metadata, traits, source.embeddings, published, group)
     if any(part.is_cluster for part in slices.found):

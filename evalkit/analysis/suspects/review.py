@@ -13,6 +13,7 @@ from evalkit.analysis.results import Results
 from evalkit.analysis.suspects.find import Suspects, find_suspects
 from evalkit.errors import counted
 from evalkit.formatting import percent
+from evalkit.metrics.ordinal import is_near
 
 MOST_SHOWN = 60
 
@@ -23,9 +24,30 @@ def _run(context: Context) -> Suspects | Skipped:
         return Skipped("Label suspects", "Scores on training rows are not held out; report on another split.")
     if scores is None or scores.keys.kind == "ranking":
         return Skipped("Label suspects", ONLY_RANKED if scores else "Needs a probability for each class.")
-    found = find_suspects(source.target, scores.matrix, scores.keys.kind)
+    found = _unexplained(find_suspects(source.target, scores.matrix, scores.keys.kind), context)
     return replace(
         found, ids=tuple(source.names(found.rows)), examples=tuple(found.rows[:MOST_SHOWN].tolist())
+    )
+
+
+def _unexplained(found: Suspects, context: Context) -> Suspects:
+    """Without the rows on which the model is known to err with confidence, whatever their labels."""
+    is_explained = np.zeros(len(found.rows), bool)
+    if context.rows.grades is not None:
+        # A middle grade has a neighbour on each side, so its mistakes never fade as confidence grows.
+        is_explained |= is_near(context.rows)[found.rows]
+    for shortcut in context.results.shortcuts:
+        if shortcut.confirmed is not False:
+            is_fooled = np.isin(found.rows, shortcut.rows) & (found.suggested == shortcut.predicted)
+            is_explained |= is_fooled | (found.given == shortcut.predicted)  # the latter lack the mark
+    kept = ~is_explained
+    return replace(
+        found,
+        rows=found.rows[kept],
+        given=found.given[kept],
+        suggested=found.suggested[kept],
+        score=found.score[kept],
+        unclear=tuple(sorted({*found.unclear, *found.given[is_explained].tolist()})),
     )
 
 
@@ -79,7 +101,7 @@ def _to_json(found: Suspects | None, results: Results) -> dict[str, Any]:
 SUSPECTS = Analysis(
     "suspects",
     _run,
-    section=Section("suspects", "Labels"),
+    section=Section("suspects", "Review"),
     findings=_findings,
     row_sets=_row_sets,
     details=_details,

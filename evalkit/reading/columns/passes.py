@@ -28,8 +28,8 @@ def passes_in_order(labels: np.ndarray) -> np.ndarray | None:
     if len(passes) < 2 or not all(np.array_equal(one, longest[: len(one)]) for one in passes):
         return None
     # The opening may itself span several short passes, as when the labels take turns.
-    period = _cycle(labels, len(passes[0]))
-    return starts if period is None else np.arange(0, len(labels), period)
+    cycle = _cycle(labels, len(passes[0]))
+    return starts if cycle is None else np.arange(0, len(labels), cycle)
 
 
 def _cycle(labels: np.ndarray, length: int) -> int | None:

@@ -129,13 +129,16 @@ def read_flags(table: Table, columns: Sequence[str], names: Sequence[str] | None
 
 def _read_block(block: np.ndarray) -> list[_Block]:
     ones = LabelSets.of_mask(block == 1)
-    zeros = block.size - np.count_nonzero(block != 0)
+    zeros = block.size - int(np.count_nonzero(block != 0))
     if len(ones.labels) + zeros == block.size:
         nothing = LabelSets.empty(*block.shape)
         return [_Block(ones, nothing, nothing, zeros > 0, None)]
     is_unknown, is_minus_one = np.isnan(block) | (block == np.int16(-100)), block == np.int16(-1)
     faults = np.argwhere(~(is_unknown | is_minus_one | (block == 0) | (block == 1)))
-    fault = (*faults[0].tolist(), float(block[tuple(faults[0])])) if len(faults) else None
+    fault = None
+    if len(faults):
+        row, column = map(int, faults[0])
+        fault = row, column, float(block[row, column])
     return [_Block(ones, LabelSets.of_mask(is_unknown), LabelSets.of_mask(is_minus_one), zeros > 0, fault)]
 
 

@@ -165,7 +165,9 @@ def _with_listed_scores(items: list[Any]) -> list[Any]:
     """Scores under a few of very many labels as lists of labels and scores, since a column each would be vast."""
     for key, first in items[0].items():
         if isinstance(first, dict) and headers.claim(key).role in ("scores", "predicted"):
-            cells = [item[key] if isinstance(item.get(key), dict) else {} for item in items]
+            cells: list[dict[str, Any]] = [
+                item[key] if isinstance(item.get(key), dict) else {} for item in items
+            ]
             if len(set().union(*cells)) * len(cells) > 10 * sum(map(len, cells)):
                 listed = (
                     [{"label": label, "score": score} for label, score in cell.items()] for cell in cells
