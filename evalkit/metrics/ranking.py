@@ -86,7 +86,10 @@ def _count_negatives(
         if size and stop > start:
             own = positives.keys[start:stop]
             if weights is None:
-                counts[:, start:stop] = places_among(column[:size], own)
+                # Most positives of a decent model outscore all the negatives of a block, and need no search.
+                clear = start + own.searchsorted(column[size - 1], side="right")
+                counts[:, start:clear] = places_among(column[:size], own[: clear - start])
+                counts[:, clear:stop] = size
             else:
                 order = column.argsort()[:size]
                 counts[:, start:stop] = _running(weights[order])[places_among(column[order], own)]

@@ -1,6 +1,6 @@
 """Saliency maps, by whichever of a few methods does best in a deletion test. See docs/methods/causes.md."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,8 @@ from evalkit.runs.examination import SaliencyMaps
 CHOOSING, TESTING = 16, 64  # mistakes that choose the method, and others that then test it
 REMOVED = 0.05  # of each picture, in the deletion test
 LARGEST_MAP = 32  # cells a side
+FINE_MAP = 12  # cells a side
+SMALL_PICTURE = 64  # pixels a side, up to which fine maps cost little and are tried first
 _MARGIN = 1.1  # by which a method must beat one that is listed before it, and so costs less
 
 
@@ -80,7 +82,10 @@ def saliency_maps(
 def choose_method(model: Classifier, scale: PixelScale, inputs: Tensor, classes: Tensor) -> Method | None:
     """The best method at the first two layers that work. Further ones are tried only while none does clearly."""
     best, best_advantage, is_clear = None, -np.inf, False
-    for tried, (layer, by_formula) in enumerate(_maps_by_layer(model, inputs, classes), 1):
+    candidates: Iterable[tuple[Layer, dict[str, Tensor]]] = _maps_by_layer(model, inputs, classes)
+    if max(inputs.shape[2:]) <= SMALL_PICTURE:
+        candidates = sorted(candidates, key=lambda candidate: _is_coarse(candidate[1]))
+    for tried, (layer, by_formula) in enumerate(candidates, 1):
         for formula, maps in by_formula.items():
             advantages = np.subtract(
                 *deletion_test(model, scale, inputs, classes, maps, layer.is_transformer)
@@ -91,6 +96,11 @@ def choose_method(model: Classifier, scale: PixelScale, inputs: Tensor, classes:
         if tried >= 2 and is_clear:
             break
     return best
+
+
+def _is_coarse(by_formula: dict[str, Tensor]) -> bool:
+    """A coarse map may pass the deletion test and still peak beside a small mark."""
+    return all(max(maps.shape[1:]) < FINE_MAP for maps in by_formula.values())
 
 
 def _maps_by_layer(
