@@ -96,7 +96,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("published", type=Path)
-    parser.add_argument("--seed", type=int, default=1000, help="the first; the method was tuned on 0 to 31")
+    parser.add_argument(
+        "--seed", type=int, default=2000, help="the first; the method was tuned on lower ones"
+    )
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the trained networks")
     given = parser.parse_args()
     torch.set_num_threads(1)

@@ -15,7 +15,7 @@ lazy from evalkit.models.evaluate import evaluate_model as evaluate_model
 lazy from evalkit.models.evaluate import examine_model as examine_model
 lazy from evalkit.writing.writer import RunWriter
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Comparison",
     "Evaluation",

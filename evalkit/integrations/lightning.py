@@ -152,7 +152,7 @@ class ReportCallback(Callback):
     # Every rank reaches each barrier, whatever has failed on it.
 
     def _open(self, trainer: Trainer, module: LightningModule, is_new: bool) -> None:
-        if trainer.fast_dev_run:  # type: ignore[attr-defined]
+        if trainer.fast_dev_run:
             return
         if is_new and trainer.is_global_zero:
             self._recorder.make_room()

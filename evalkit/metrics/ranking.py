@@ -131,14 +131,17 @@ class OneVsRest:
     @cached_property
     def _steps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Where each distinct key starts, the positives that have it, and those that score at least as high."""
-        edges = np.flatnonzero(np.concatenate([[True], self.keys[1:] != self.keys[:-1], [True]]))
+        differs = self.keys[1:] != self.keys[:-1]
+        edges = np.flatnonzero(np.concatenate([[True], differs, [True]]))
         below = edges if self.weights is None else _running(self.weights)[edges]
         return edges[:-1], below[1:] - below[:-1], below[-1] - below[:-1]
 
     @cached_property
     def _alarms(self) -> np.ndarray:
         """The negatives that score at least as high as each distinct key."""
-        return np.maximum(np.subtract(self.negatives, self.under[self._steps[0]], dtype=float), 0)
+        first, _, _ = self._steps
+        under = self.under[first].astype(float)
+        return (self.negatives - under).clip(0)
 
     def steps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each distinct key of a positive, ascending, with the positives and the negatives at or above it."""

@@ -128,7 +128,9 @@ class Softmax:
         rivals *= self.scale[:, None]
         rivals += 1
         np.log(rivals, out=rivals)
-        return np.subtract(block - self.best[:, None], rivals, out=rivals)
+        odds = block - self.best[:, None]
+        odds -= rivals
+        return odds
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,9 @@ def nearest_rows(
     used_positions = np.concatenate(positions)[used]
     nearest = np.where(nearest >= 0, np.searchsorted(used, nearest), -1)
     shown = nearest[: min(MOST_EXPLAINED, np.count_nonzero(wrong))]
-    thumbnails = _thumbnails(live, training, np.unique(used_positions[shown[shown >= 0]]))
+    found = shown[shown >= 0]
+    pictured = used_positions[found]
+    thumbnails = _thumbnails(live, training, np.unique(pictured))
     files = [thumbnails.get(position, b"") for position in used_positions.tolist()]
     all_labels = np.concatenate(labels)
     names = _logged_ids(live.run, all_labels, used) or [training.key(position) for position in used_positions]

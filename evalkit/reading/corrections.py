@@ -89,9 +89,11 @@ def _new_labels(
         sets, new = corrected_sets(table, candidates(table, "target")[0], run.classes)
     lines = np.flatnonzero(is_kept & (new >= 0))
     pairs, first = np.unique(np.stack([rows, new], axis=1)[lines], axis=0, return_index=True)
-    if (twice := pairs[1:, 0][pairs[1:, 0] == pairs[:-1, 0]]).size:
+    corrected = pairs[:, 0]
+    is_again = corrected[1:] == corrected[:-1]
+    if (twice := corrected[1:][is_again]).size:
         raise InputError(f"the ids {listing(run.rows.names(twice))} have two labels. Keep one for each.")
-    return pairs[:, 0], pairs[:, 1].astype(np.int32) if sets is None else sets.take(lines[first])
+    return corrected, pairs[:, 1].astype(np.int32) if sets is None else sets.take(lines[first])
 
 
 def apply_corrections(path: str | PathLike[str], run: Run) -> tuple[Run, tuple[Correction, ...]]:

@@ -22,7 +22,8 @@ class SeenIds:
         """The batch's keys, for `add`. Raises `InputError` if an id repeats, in the batch or from before."""
         keys = _keys(ids)
         ordered = np.sort(keys)
-        twice = ordered[1:][ordered[1:] == ordered[:-1]]
+        is_again = ordered[1:] == ordered[:-1]
+        twice = ordered[1:][is_again]
         if len(twice):
             raise InputError(
                 f"ids repeat within this batch: {_named(ids, keys, twice)}. Give each row an id of its own, "

@@ -71,7 +71,13 @@ def _near_pairs(prints: np.ndarray, rows: np.ndarray, wanted: int) -> np.ndarray
     for order in _orders(points):
         found.append(_neighbours(points, order, reach, rows < wanted))
     pairs = np.array(np.divmod(np.unique(np.concatenate(found)), len(rows)))
-    pairs = pairs[:, _blockwise(lambda some: _alike(prints[some[:, 0]], prints[some[:, 1]]), rows[pairs].T)]
+
+    def are_alike(some: np.ndarray) -> np.ndarray:
+        first, second = some.T
+        return _alike(prints[first], prints[second])
+
+    is_alike = _blockwise(are_alike, rows[pairs].T)
+    pairs = pairs[:, is_alike]
     return pairs[:, _isolated(points, order, pairs)]
 
 
@@ -111,7 +117,8 @@ def _alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     difference -= np.clip(amount, -BLUR, BLUR)[:, None] * blur
     distance = np.sqrt(_squares(difference)) / SIDE
     spread_out = np.abs(difference).max(1) <= PEAK * distance + 1
-    colours = np.abs(first[:, COLOUR].astype(np.int16) - second[:, COLOUR]).max(1)
+    shifts = first[:, COLOUR].astype(np.int16) - second[:, COLOUR]
+    colours = np.abs(shifts).max(1)
     return (distance <= TOLERANCE * picture.std(1)) & spread_out & (colours <= COLOUR_TOLERANCE)
 
 

@@ -38,7 +38,8 @@ class Pooling:
 
 def _group_sums(count: int, block: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     sums = np.zeros((count, block.shape[1]))
-    np.add.at(sums, codes, block * weights[:, None])
+    weighted = block * weights[:, None]
+    np.add.at(sums, codes, weighted)
     return sums
 
 
@@ -101,9 +102,10 @@ def _pooled(run: Run, rows: Rows, column: str, weight: str | None, pool: Pool) -
     _, first, codes = np.unique(group_codes(rows.metadata[column]), return_index=True, return_inverse=True)
     codes, first = np.argsort(np.argsort(first))[codes], np.sort(first)
     if len(differing := np.flatnonzero(rows.target != rows.target[first][codes])):
+        mixed = set(codes[differing].tolist())
         raise InputError(
             f"--per-group needs one truth for each group, but it varies within "
-            f"{counted(len(np.unique(codes[differing])), 'value')} of {column}, as in the rows "
+            f"{counted(len(mixed), 'value')} of {column}, as in the rows "
             f"{listing(rows.names(np.array([first[codes[differing[0]]], differing[0]])))}. Leave out --per-group: "
             "the intervals allow for the groups all the same."
         )

@@ -94,4 +94,5 @@ def _cuts(sketches: np.ndarray) -> np.ndarray:
     ordered = np.sort(_region_values(sketches[rows]), axis=0, kind="stable")
     places = (np.array(SHARES) * len(ordered)).astype(int)
     # One step inside the extremes, or a mark in pure white on a tenth of the pictures would not be above a tenth.
-    return np.array([np.minimum(ordered[-1 - places], 254), np.maximum(ordered[places], 1)])
+    highest, lowest = ordered[-1 - places], ordered[places]
+    return np.array([highest.clip(max=254), lowest.clip(min=1)])

@@ -42,7 +42,9 @@ class Variable:
 
     @cached_property
     def distinct(self) -> np.ndarray:
-        return np.append(self.ordered[:1], self.ordered[1:][self.ordered[1:] != self.ordered[:-1]])
+        is_first = np.ones(len(self.ordered), bool)
+        is_first[1:] = self.ordered[1:] != self.ordered[:-1]
+        return self.ordered[is_first]
 
     @cached_property
     def integers(self) -> bool:

@@ -60,7 +60,7 @@ def limits_by_class(
 
     clear_share = suspects[clear].sum() / max(support[clear].sum(), 1)
     limits = np.round(max(clear_share, ORDINARY_SHARE) * support).astype(int)
-    limits[rare] = np.maximum(limits[rare], 1)  # a stray label is a class of one row, and worth a look
+    limits[rare & (limits == 0)] = 1  # a stray label is a class of one row, and worth a look
     return np.where(clear, support, limits)
 
 

@@ -39,7 +39,8 @@ def sample_top_columns(scores: Matrix, target: np.ndarray) -> tuple[np.ndarray, 
     is_read: np.ndarray = np.zeros(len(sizes), bool)
     is_read[arrow.spread_rows(len(sizes), _BLOCKS)] = True
     is_labelled = target >= 0
-    is_missed = is_labelled & ~np.isin(target, target[is_read[block_of_row]])
+    is_row_read = is_read[block_of_row]
+    is_missed = is_labelled & ~np.isin(target, target[is_row_read])
     _, firsts = np.unique(target[is_missed], return_index=True)
     is_read[block_of_row[is_missed][firsts]] = True
     rows = np.flatnonzero(is_read[block_of_row] & is_labelled)

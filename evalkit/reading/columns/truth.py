@@ -48,7 +48,9 @@ class JoinedTruth:
             return missing
         if self.split is not None:
             codes = split_codes(self.table, self.split)[1]
-            missing &= np.isin(codes, codes[self.rows[scored]])
+            rows = self.rows[scored]
+            seen = codes[rows]
+            missing &= np.isin(codes, seen)
         column = self.table.columns[self.label]
         if not isinstance(column, np.ndarray):
             missing &= ~_is_blank(self.table.column(self.label))

@@ -55,8 +55,8 @@ def survey(pictures: Pictures, sketched: bool = True) -> Survey:
 
 def releveled(prints: np.ndarray, stored: Range, shown: Range) -> np.ndarray:
     """Fingerprints of pixels stored under one range, as they would be under a wider one, checksums apart."""
-    result = prints.copy()
-    result[:, GREY] = releveling(stored, shown)[prints[:, GREY]]
+    result, grey = prints.copy(), prints[:, GREY]
+    result[:, GREY] = releveling(stored, shown).take(grey)
     result[:, COLOUR] = (prints[:, COLOUR] - 128.0) * (np.ptp(stored) / np.ptp(shown)) + 128.5
     return result * prints.any(1, keepdims=True)
 
