@@ -239,3 +239,12 @@ def test_the_labels_of_tokens_are_no_sets():
     rows = [["O", "O", "PER"], ["O", "LOC", "O", "O"]]
     with pytest.raises(InputError, match="tokens"):
         read({"target": rows, "predicted": rows}, task="multilabel")
+
+
+def test_a_tag_that_each_side_spells_its_own_way_is_a_question():
+    frame = pd.DataFrame({"labels": tags(TRUE) * 3, "predictions": tags(GIVEN) * 3})
+    frame["predictions"] = [[tag.replace("Edema", "edema") for tag in row] for row in frame["predictions"]]
+    with pytest.raises(InputError, match=r"spell a label differently.*--classes"):
+        read(frame)
+    given = read(frame, classes=NAMES).rows.label_sets.predicted
+    assert np.array_equal(given.mask(), np.tile(GIVEN, (3, 1)))

@@ -11,7 +11,7 @@ from evalkit.metrics.label_sets import LabelSets, MultiLabels
 from evalkit.reading import headers, limits
 from evalkit.reading.columns import classes
 from evalkit.reading.columns.families import Family
-from evalkit.reading.columns.labels import Labels, as_position
+from evalkit.reading.columns.labels import Labels, as_position, respellings
 from evalkit.reading.columns.outputs import Outputs, header_kind
 from evalkit.reading.columns.roles import Roles, assign_context, sampling_columns
 from evalkit.reading.multilabel import wide
@@ -57,6 +57,8 @@ def read_outputs(
         given = predicted.present.renumbered(places, width) - unknown
         outputs.predicted = np.where(predicted.blank | (gaps.sizes > 0), -1, given.fingerprints(shown))
         _check_overlap(truth, predicted, declared is not None)
+        if declared is None and not any(side.is_complete for side in sides):
+            outputs.notes += respellings(_tags(truth), _tags(predicted))
     if scores is not None:
         outputs.scores = scores.arranged(_places(scores, names, options), width)
         outputs.score_kind = cast(ScoreKind | None, options.score_kind) or header_kind(scores.columns)
@@ -91,6 +93,11 @@ def _read_sides(
         roles.predicted = predicted.title
     roles.used.update(found.predicted, found.spare, scores.columns if scores else ())
     return predicted, scores
+
+
+def _tags(side: LabelColumns) -> Labels:
+    """Every use of a tag, as one column."""
+    return Labels(side.title, list(side.names or ()), side.present.labels)
 
 
 def _header_names(columns: list[str]) -> list[str] | None:
