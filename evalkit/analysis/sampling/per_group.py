@@ -103,10 +103,12 @@ def _pooled(run: Run, rows: Rows, column: str, weight: str | None, pool: Pool) -
     codes, first = np.argsort(np.argsort(first))[codes], np.sort(first)
     if len(differing := np.flatnonzero(rows.target != rows.target[first][codes])):
         mixed = set(codes[differing].tolist())
+        row = int(differing[0])
+        pair = [int(first[codes[row]]), row]
         raise InputError(
             f"--per-group needs one truth for each group, but it varies within "
             f"{counted(len(mixed), 'value')} of {column}, as in the rows "
-            f"{listing(rows.names(np.array([first[codes[differing[0]]], differing[0]])))}. Leave out --per-group: "
+            f"{listing(rows.names(np.array(pair)))}. Leave out --per-group: "
             "the intervals allow for the groups all the same."
         )
     weights = read_weights(rows, weight)

@@ -2,12 +2,14 @@
 
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from PIL import Image
 
+from evalkit.runs.blocks import THREADS
 from evalkit.runs.images.pictures import Decoded, Pictures
 from evalkit.runs.images.pixels import Range, releveling
 
@@ -43,13 +45,19 @@ def survey(pictures: Pictures, sketched: bool = True) -> Survey:
     sketches = np.zeros((len(pictures), PLANES, SIDE * SIDE), np.uint8) if sketched else None
     hashes = np.zeros((len(pictures), WIDTH), np.uint8)
     traits = np.full((len(TRAITS), len(pictures)), np.nan, np.float32)
-    for places, pixels, sizes in _pieces(pictures):
+
+    def fill(piece: Decoded) -> None:
+        places, pixels, sizes = piece.places, np.ascontiguousarray(piece.pixels), piece.sizes
         grey = _grey(pixels)
         hashes[places] = _fingerprints(pixels, grey)
         traits[:, places] = *_tones(grey), sizes.max(1)
         if sketches is not None:
             sketches[places, 0] = hashes[places, GREY]
             sketches[places, 1:] = _colour_and_detail(pixels, grey)
+
+    with ThreadPoolExecutor(THREADS) as threads:
+        for group in pictures.decoded(np.arange(len(pictures)), task="Checking pictures"):
+            list(threads.map(fill, _pieces(group)))
     return Survey(hashes, dict(zip(TRAITS, traits, strict=True)), ~np.isnan(traits[0]), sketches)
 
 
@@ -72,12 +80,10 @@ def costly(pictures: Pictures) -> bool:
     return len(pictures) * (each if pictures.in_bulk(rows) else each + _SECONDS_A_FILE) > _BUDGET
 
 
-def _pieces(pictures: Pictures) -> Iterator[Decoded]:
-    for group in pictures.decoded(np.arange(len(pictures)), task="Checking pictures"):
-        step = max(_VALUES // group.pixels[0, ..., 0].size, 1)
-        for start in range(0, len(group.places), step):
-            places, pixels, sizes = (values[start : start + step] for values in group)
-            yield Decoded(places, np.ascontiguousarray(pixels), sizes)
+def _pieces(group: Decoded) -> Iterator[Decoded]:
+    step = max(_VALUES // group.pixels[0, ..., 0].size, 1)
+    for start in range(0, len(group.places), step):
+        yield Decoded(*(values[start : start + step] for values in group))
 
 
 def _grey(pixels: np.ndarray) -> np.ndarray:
