@@ -9,9 +9,22 @@ lazy from scipy.special import gammaincc, stdtr
 
 from evalkit.metrics.estimate import ALPHA, Estimate, Z
 
-# log(t / Z) as a polynomial in 1 / freedom, fitted by least squares to SciPy's values and right to a millionth.
+# log(t / Z) as a polynomial in 1 / freedom, fitted by least squares to SciPy's values and right to eight digits.
 # Loading SciPy for this one function would double the time of a small report.
-LOG_STUDENT = (-0.0390942, 0.1156099, -0.0230385, -0.2615692, 0.1603638, 0.7064779, 1.2104138, 0)
+LOG_STUDENT = (
+    -0.00872684,
+    0.0234948739,
+    0.024632016,
+    -0.1546741563,
+    0.1755609662,
+    -0.0100871775,
+    -0.0045475971,
+    -0.2481121533,
+    0.153755322,
+    0.7075029781,
+    1.2103661021,
+    0,
+)
 
 
 def ratio(top: np.ndarray | float, bottom: np.ndarray | float, undefined: float = np.nan) -> np.ndarray:

@@ -40,6 +40,11 @@ class Positives:
             keys[start:stop].sort()
         return cls(keys, bounds)
 
+    def floors(self) -> np.ndarray:
+        """(K,) keys just under each class's lowest. Below them, the order of negatives does not matter."""
+        with np.errstate(over="ignore", under="ignore"):
+            return np.nextafter(self.keys.take(self.bounds[:-1], mode="clip"), -np.inf)
+
 
 def _by_class(target: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     # The narrowest integers get NumPy's radix sort.
@@ -76,6 +81,7 @@ def _count_negatives(
     for start in range(0, n, step):
         columns[:, start : start + step] = keys.of(block[start : start + step]).T
     sample = columns.compress(sampled, axis=1)
+    np.maximum(columns, positives.floors()[:, None], out=columns)  # equal values sort much faster
     columns[target, np.arange(n)] = np.inf  # sorts the positives to the end, to be cut off
     sizes = (n - np.bincount(target, minlength=k)).tolist()
     total = len(positives.keys)

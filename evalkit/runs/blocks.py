@@ -63,6 +63,8 @@ class Selection:
         for piece in self.source.pieces():
             first, last = np.searchsorted(self.rows, [start, start + len(piece)])
             yield piece[self.rows[first:last] - start]
+            if last == len(self.rows):
+                return
             start += len(piece)
 
 

@@ -19,7 +19,7 @@ def grouped(codes, values, weights=None, **options):
 
 def test_students_quantile():
     freedom = np.geomspace(1, 1e6, 500)
-    assert student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-6)
+    assert student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-8)
 
 
 def test_equal_groups_give_the_t_interval_of_their_means():

@@ -45,13 +45,13 @@ def _footer(path: str, stamp: tuple[int, int]) -> pq.FileMetaData:
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[pq.ParquetFile]:
+def _opened(path: str, verify: bool = True) -> Iterator[pq.ParquetFile]:
     file = Path(path)
     try:
         status = file.stat()
         footer = _footer(path, (status.st_size, status.st_mtime_ns))
         with pq.ParquetFile(
-            path, metadata=footer, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
+            path, metadata=footer, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=verify
         ) as opened:
             yield opened
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -156,7 +156,7 @@ class StoredColumn:
             return _column(file.read(_wanted([self.name]), use_threads=False), self.name)
 
 
-@dataclass(frozen=True)
+@dataclass
 class RowGroup:
     """The scores in one row group: a `Source` that pickles as its address."""
 
@@ -167,6 +167,7 @@ class RowGroup:
     rows: int
     width: int
     dtype: str
+    is_verified: bool = False  # checksums are a quarter of the cost of a pass, so only the first checks them
 
     def __len__(self) -> int:
         return self.rows
@@ -175,13 +176,13 @@ class RowGroup:
         if not self.columns:
             yield np.broadcast_to(np.array(np.nan, self.dtype), (self.rows, self.width))
             return
-        # Each column of a batch has a fixed cost, which long batches spread.
-        step = max(
-            CELLS // self.width, min(4096, 16 * CELLS // self.width) if len(self.columns) > 1 else 1, 1
-        )
+        if len(self.columns) > 1:  # each column of a batch has a fixed cost, which long batches spread
+            step = max(CELLS // self.width, min(4096, 16 * CELLS // self.width), 1)
+        else:  # short ones stay in the cache, and a search for a few rows can stop sooner
+            step = max(CELLS // 4 // self.width, 1)
         is_huge = len(self.columns) > 64 and self.rows * self.width > SIDE_BY_SIDE
         done = 0
-        with _opened(self.path) as file:
+        with _opened(self.path, verify=not self.is_verified) as file:
             if self.group >= file.num_row_groups or file.metadata.row_group(self.group).num_rows != self.rows:
                 raise InputError(f"{Path(self.path).name} changed while it was being read. Try again.")
             if is_huge:
@@ -190,6 +191,7 @@ class RowGroup:
             for batch in file.iter_batches(step, [self.group], _wanted(self.columns), use_threads=False):
                 yield self._values(batch, self.start + done)
                 done += len(batch)
+        self.is_verified = True
 
     def _values(self, batch: pa.RecordBatch, start: int) -> np.ndarray:
         is_flat = tuple(batch.schema.names) == self.columns and all(map(arrow.is_number, batch.schema.types))

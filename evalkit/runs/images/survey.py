@@ -27,7 +27,7 @@ PLANES = 4
 
 TRAITS = ("brightness", "contrast", "sharpness", "size")
 _BUDGET, _SECONDS_A_FILE, _SECONDS_A_PIXEL = 1.5, 200e-6, 8e-9
-_VALUES = 1 << 17  # pixels worked on at a time, which stay in the processor's cache
+_VALUES = 1 << 18  # pixels worked on at a time, which stay in the processor's cache
 
 
 @dataclass(frozen=True)
