@@ -82,6 +82,56 @@ def command(folder: Path, n: int, name: str) -> list[object]:
     return [name, new, *rest]
 
 
+def screening(folder: Path, n: int, flags: list[str]) -> list[object]:
+    """Two classes, with patients, weights, folds and sites."""
+    rng, patient = np.random.default_rng(0), np.arange(n) // 25
+    is_sick = (rng.random(n) < 0.03)[patient]
+    signal = 2 * is_sick + rng.standard_normal(n)[patient] + rng.standard_normal(n)
+    table = pd.DataFrame({"label": is_sick * 1, "score": 1 / (1 + np.exp(3 - signal)), "patient_id": patient})
+    table = table.assign(sample_weight=rng.uniform(0.5, 2, n), fold=patient % 5, site=patient % 23)
+    table.to_parquet(folder / "run.parquet")
+    return ["report", folder / "run.parquet", *flags]
+
+
+def structured(folder: Path, n: int, is_ordinal: bool) -> list[object]:
+    parents = folder / "parents.csv"
+    parents.write_text("".join(f"class{k},parent{k // 3}\n" for k in range(10)))
+    grades = ",".join(f"class{k}" for k in range(10))
+    flags = ["--ordinal", "--classes", grades] if is_ordinal else ["--hierarchy", parents]
+    return [*saved("run.parquet", pd.DataFrame.to_parquet)(folder, n), *flags]
+
+
+def answers(table: pd.DataFrame, path: Path) -> None:
+    """A language model's, of which a tenth name no class and are all different."""
+    rng, n = np.random.default_rng(0), len(table)
+    given = table.filter(like="prob_").idxmax(axis=1).str.removeprefix("prob_")
+    given = given.where(rng.random(n) < 0.5, given.str.title() + ".")
+    given = given.where(rng.random(n) < 0.9, "I cannot tell from case " + table["id"].astype(str))
+    words = pd.DataFrame(rng.zipf(1.3, (n, 12)) % 20_000).astype(str).radd("w")
+    prompt = words[0].str.cat(words.iloc[:, 1:], sep=" ")
+    pd.DataFrame({"prompt": prompt, "label": table["target"], "response": given}).to_csv(path, index=False)
+
+
+def tags(table: pd.DataFrame, path: Path) -> None:
+    """Three of 300 a row, joined in one cell."""
+    rng = np.random.default_rng(0)
+    true = rng.integers(100, size=(len(table), 3)) + np.array([0, 100, 200])
+    given = np.where(rng.random(true.shape) < 0.8, true, true + 1) % 300
+    sides = {"labels": pd.DataFrame(true), "predictions": pd.DataFrame(given)}
+    named = {side: numbers.astype(str).radd("tag") for side, numbers in sides.items()}
+    joined = {side: names[0].str.cat(names[[1, 2]], sep=";") for side, names in named.items()}
+    pd.DataFrame(joined).to_csv(path, index=False)
+
+
+def many_runs(folder: Path, n: int, as_recipes: bool) -> list[object]:
+    recipes = [folder / "base", folder / "new"]
+    for seed in range(10):
+        run = recipes[seed % 2] / f"seed{seed}"
+        run.mkdir(parents=True)
+        frame(n, seed).to_parquet(run / "predictions.parquet")
+    return ["compare", *(recipes if as_recipes else sorted(folder.glob("*/seed*"))), "-o", folder / "out"]
+
+
 to_csv = partial(pd.DataFrame.to_csv, index=False)
 WORKS: dict[str, tuple[Make, int]] = {
     "CSV": (saved("run.csv", to_csv), 1_000_000),
@@ -103,6 +153,18 @@ WORKS: dict[str, tuple[Make, int]] = {
     "200 metadata columns": (saved("run.parquet", wide), 200_000),
     "512-d embeddings": (partial(arrays, embedding=512), 200_000),
     "Regression": (saved("run.parquet", regression), 1_000_000),
+    "Groups, weights and folds": (partial(screening, flags=[]), 1_000_000),
+    "The same, `--by` and `--choose-threshold`": (
+        partial(screening, flags=["--by", "site", "--choose-threshold", "f1"]),
+        1_000_000,
+    ),
+    "The same, `--per-group`": (partial(screening, flags=["--per-group"]), 1_000_000),
+    "Ordinal": (partial(structured, is_ordinal=True), 1_000_000),
+    "Hierarchy": (partial(structured, is_ordinal=False), 1_000_000),
+    "Free text with prompts, CSV": (saved("run.csv", answers), 1_000_000),
+    "Multi-label tags, CSV": (saved("run.csv", tags), 1_000_000),
+    "`compare`, ten runs": (partial(many_runs, as_recipes=False), 200_000),
+    "`compare`, two recipes of five seeds": (partial(many_runs, as_recipes=True), 200_000),
     **{f"`{name}`": (partial(command, name=name), 1_000_000) for name in ("compare", "check", "card")},
 }
 

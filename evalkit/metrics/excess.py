@@ -107,7 +107,9 @@ class Expectation:
         """For each row, another of its unit, and how many others there are."""
         groups = self.sampling.groups
         assert groups is not None
-        order = np.lexsort((np.random.default_rng(0).random(len(self.score)), groups.units))
+        shuffled = np.random.default_rng(0).permutation(len(self.score))
+        units = groups.units.astype(np.min_scalar_type(groups.width))  # which NumPy sorts by radix
+        order = shuffled[units[shuffled].argsort(kind="stable")]
         partners = np.empty_like(order)
         partners[order] = np.roll(order, 1)
         return partners, groups.totals()[groups.units] - 1.0

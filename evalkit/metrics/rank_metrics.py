@@ -60,7 +60,7 @@ class RankAverage:
     def influence(self) -> np.ndarray:
         """(2, N). Outside the sample, a row's part as a negative is taken to go with its part as a positive."""
         rankings, sampled = self.rankings, self.rankings.sampled
-        own, others = np.zeros((2, len(self.target))), np.zeros((2, len(sampled)))
+        own, others = np.zeros((2, len(self.target)), np.float32), np.zeros((2, len(sampled)))
         target = self.target[sampled]
         for k, one in self.classes.items():
             # A class's own mean hides one row's worth of its spread.
@@ -74,9 +74,10 @@ class RankAverage:
             seen = own[:, sampled]
             own *= ratio((seen + others).std(axis=1), seen.std(axis=1), 1.0)[:, None]
         one = next(iter(self.classes.values()))
-        return own * ((one.positives + one.negatives) / len(self.classes))
+        own *= (one.positives + one.negatives) / len(self.classes)
+        return own
 
-    @cached_property
+    @property
     def leverage(self) -> np.ndarray:
         """How much each row counts beyond its weight: every class counts the same, however few its rows."""
         sizes = np.array([one.positives for one in self.rankings.classes])

@@ -55,6 +55,7 @@ def _by_class(target: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
 def class_members(keys: np.ndarray, target: np.ndarray, k: int) -> list[np.ndarray]:
     """Each class's rows, in the order of `Positives`."""
     rows, bounds = _by_class(target, k)
+    rows = rows.astype(np.promote_types(np.min_scalar_type(-len(rows)), np.int32))
     return [own[keys[own].argsort()] for own in np.split(rows, bounds[1:-1])]
 
 
@@ -140,7 +141,9 @@ class OneVsRest:
         differs = self.keys[1:] != self.keys[:-1]
         edges = np.flatnonzero(np.concatenate([[True], differs, [True]]))
         below = edges if self.weights is None else _running(self.weights)[edges]
-        return edges[:-1], below[1:] - below[:-1], below[-1] - below[:-1]
+        narrow = np.min_scalar_type(-len(self.keys) - 1)  # these are kept, for nearly every row
+        sizes = np.diff(below).astype(narrow if self.weights is None else float)
+        return edges[:-1].astype(narrow), sizes, below[-1] - below[:-1]
 
     @cached_property
     def _alarms(self) -> np.ndarray:

@@ -248,3 +248,12 @@ def test_a_tag_that_each_side_spells_its_own_way_is_a_question():
         read(frame)
     given = read(frame, classes=NAMES).rows.label_sets.predicted
     assert np.array_equal(given.mask(), np.tile(GIVEN, (3, 1)))
+
+
+def test_tags_that_each_have_a_place_of_their_own_are_still_tags():
+    cells = [f"genre{a};instrument{b};mood{c}" for a, b, c in np.ndindex(5, 5, 5)]
+    run = read(pd.DataFrame({"labels": cells, "predictions": cells[::-1]}))
+    assert (run.task, len(run.classes)) == ("multilabel", 15)
+    paths = [f"order{a}|family{a}{b}|species{a}{b}{c}" for a, b, c in np.ndindex(5, 5, 5)]
+    run = read(pd.DataFrame({"labels": paths, "predictions": paths}))
+    assert (run.task, len(run.classes)) == ("classification", 125)

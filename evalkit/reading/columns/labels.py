@@ -179,14 +179,15 @@ def read_labels(table: Table, name: str) -> Labels:
 
 
 def are_joined(names: Iterable[str], separator: str) -> bool:
-    """Whether these cells join tags, going by how many of their pieces come both first and later.
+    """Whether these cells join tags: their pieces come both first and later, or make far more cells than a tree can.
 
-    In a path such as "animal|dog", each piece has a place of its own.
+    In paths such as "animal|dog", each piece has a place of its own, and there are no more paths than pieces.
     """
     split = [[piece.strip() for piece in name.split(separator) if piece.strip()] for name in names]
     first = {piece for pieces in split for piece in pieces[:1]}
     later = {piece for pieces in split for piece in pieces[1:]}
-    return bool(later) and 5 * len(first & later) >= len(first | later)
+    distinct = len(first | later)
+    return bool(later) and (5 * len(first & later) >= distinct or len(split) > 5 * distinct)
 
 
 def check_single_labels(labels: Labels, others: Sequence[str]) -> None:
