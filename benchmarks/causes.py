@@ -97,7 +97,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("published", type=Path)
     parser.add_argument(
-        "--seed", type=int, default=2000, help="the first; the method was tuned on lower ones"
+        "--seed", type=int, default=3000, help="the first; the method was tuned on lower ones"
     )
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the trained networks")
     given = parser.parse_args()

@@ -18,7 +18,7 @@ CHOOSING, TESTING = 16, 64  # mistakes that choose the method, and others that t
 REMOVED = 0.05  # of each picture, in the deletion test
 LARGEST_MAP = 32  # cells a side
 FINE_MAP = 12  # cells a side
-SMALL_PICTURE = 64  # pixels a side, up to which fine maps cost little and are tried first
+SMALL_PICTURE = 64  # pixels a side, up to which every layer is tried, those with fine maps first
 _MARGIN = 1.1  # by which a method must beat one that is listed before it, and so costs less
 
 
@@ -80,10 +80,11 @@ def saliency_maps(
 
 
 def choose_method(model: Classifier, scale: PixelScale, inputs: Tensor, classes: Tensor) -> Method | None:
-    """The best method at the first two layers that work. Further ones are tried only while none does clearly."""
+    """The best method. On large pictures, layers after the second are tried only while none does clearly."""
     best, best_advantage, is_clear = None, -np.inf, False
     candidates: Iterable[tuple[Layer, dict[str, Tensor]]] = _maps_by_layer(model, inputs, classes)
-    if max(inputs.shape[2:]) <= SMALL_PICTURE:
+    is_small = max(inputs.shape[2:]) <= SMALL_PICTURE
+    if is_small:
         candidates = sorted(candidates, key=lambda candidate: _is_coarse(candidate[1]))
     for tried, (layer, by_formula) in enumerate(candidates, 1):
         for formula, maps in by_formula.items():
@@ -93,7 +94,7 @@ def choose_method(model: Classifier, scale: PixelScale, inputs: Tensor, classes:
             if advantages.mean() > max(best_advantage, best_advantage * _MARGIN):
                 best, best_advantage = Method(formula, layer), advantages.mean()
                 is_clear = best_advantage > 2 * advantages.std() / np.sqrt(len(advantages))
-        if tried >= 2 and is_clear:
+        if tried >= 2 and is_clear and not is_small:
             break
     return best
 
