@@ -10,10 +10,14 @@ import pytest
 from hypothesis import settings
 
 SHARED = Path(__file__).parents[2] / "shared"
+A_DAY = 24 * 3600  # seconds
 
 os.environ["DO_NOT_TRACK"] = "1"
 # Tests run side by side, and pools of threads that spin while waiting for a busy core are many times slower.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Mirrors of the Hugging Face Hub may ask for a timeout of decades, which overflows epoll in the Hub's client.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", "0")) > A_DAY:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(A_DAY)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

@@ -48,7 +48,11 @@ def visible(folder):
 
 
 def start(prelude, *args):
-    script = f"import os, resource, signal\nfrom evalkit.cli import main\n{prelude}\nmain()"
+    script = f"""import os, resource, signal
+from evalkit.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start by ignoring it
+{prelude}
+main()"""
     command = [sys.executable, "-c", script, *map(str, args)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
