@@ -98,7 +98,7 @@ def test_fine_tuning_on_cifar_files(data_dir, tmp_path, request):
     cifar = torchvision.datasets.CIFAR10(data_dir, train=False)
     for label in (6, 8):
         (tmp_path / "pictures" / cifar.classes[label]).mkdir(parents=True)
-        for row in np.flatnonzero(np.equal(cifar.targets, label))[:40]:
+        for row in np.flatnonzero(np.equal(cifar.targets, label))[:120]:  # with fewer, the seed decides
             cifar[row][0].save(tmp_path / "pictures" / cifar.classes[label] / f"{row}.png")
     run = train("folder", tmp_path / "run", data=tmp_path / "pictures", epochs=2, batch_size=8)
     assert evaluate(run).to_dict()["metrics"]["accuracy"]["value"] > 0.8
