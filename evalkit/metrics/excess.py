@@ -11,6 +11,7 @@ import numpy as np
 
 from evalkit.metrics.groups import correlation_within
 from evalkit.metrics.intervals import log_gamma_tail, log_tail, ratio
+from evalkit.metrics.ordering import order_by_code
 from evalkit.metrics.sampling import INDEPENDENT, Sampling
 
 
@@ -108,8 +109,7 @@ class Expectation:
         groups = self.sampling.groups
         assert groups is not None
         shuffled = np.random.default_rng(0).permutation(len(self.score))
-        units = groups.units.astype(np.min_scalar_type(groups.width))  # which NumPy sorts by radix
-        order = shuffled[units[shuffled].argsort(kind="stable")]
+        order = shuffled[order_by_code(groups.units[shuffled], groups.width)]
         partners = np.empty_like(order)
         partners[order] = np.roll(order, 1)
         return partners, groups.totals()[groups.units] - 1.0

@@ -7,6 +7,8 @@ from hashlib import blake2b
 
 import numpy as np
 
+from evalkit.metrics.ordering import order_by_code
+
 NO_LABELS = "(none)"
 _SIZE_CLASSES = 16
 _DENSE_CELLS = 1 << 25  # up to which a mask of all cells is quicker than a search
@@ -129,8 +131,7 @@ class LabelSets:
 
     def label_order(self) -> np.ndarray:
         """The order of the cells by label, and then by row."""
-        # The narrowest integers get NumPy's radix sort.
-        return np.argsort(self.labels.astype(np.min_scalar_type(self.width)), kind="stable")
+        return order_by_code(self.labels, self.width)
 
     @cached_property
     def transposed(self) -> LabelSets:

@@ -15,6 +15,7 @@ import numpy as np
 
 from evalkit.metrics.estimate import Estimate
 from evalkit.metrics.intervals import Spread, ratio, with_wilson
+from evalkit.metrics.ordering import order_by_code
 from evalkit.metrics.scores import Keys
 
 if TYPE_CHECKING:
@@ -47,8 +48,7 @@ class Positives:
 
 
 def _by_class(target: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    # The narrowest integers get NumPy's radix sort.
-    rows = np.argsort(target.astype(np.min_scalar_type(k)), kind="stable")
+    rows = order_by_code(target, k)
     return rows, np.concatenate([[0], np.bincount(target, minlength=k).cumsum()])
 
 
